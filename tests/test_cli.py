@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -201,3 +202,64 @@ def test_a_version_1_report_takes_its_energy_from_a_later_log(capsys):
 def test_exporting(cnn, twos):
     assert run("export old --out small.onnx --int8 eights") == 0
     assert (edge.OnnxModel("small.onnx")(twos[0]).argmax(1) == 2).float().mean() > 0.9
+
+
+def test_damage_is_measured_or_said_not_to_be(digits, cnn, capsys):
+    assert run("pictures digits tests --test --count 1000") == 0
+    assert run(f"{FORGET} --report r") == 0
+    assert read("r")["damage"] == "not measured"
+    assert "was not measured" in capsys.readouterr().out
+
+    harmful = f"{FORGET} --out bad --method rl --learning-rate 0.05 --others tests --report r"
+    assert run(harmful) == 4
+    assert (read("r")["out"], Path("bad").exists()) == (None, False)
+    assert run(f"{harmful} --max-damage 100") == 0
+    rest = digits.test[digits.test.labels != 2]
+    for key, model in (("before", cnn), ("after", vision.load_model("bad"))):
+        right = vision.predict(model, rest.images).argmax(1) == rest.labels
+        assert read("r")["damage"][key] == pytest.approx(right.double().mean().item(), abs=0.01)
+    assert read("r")["damage"]["pictures"] == len(rest)
+    assert "layers were adjusted" in read("r")["depth"]
+
+
+def test_others_without_labels_are_compared_with_the_old_answers(capsys):
+    Path("eights/broken.png").write_text("junk")
+    assert run(f"{FORGET} --others eights --skip-damaged --report r") == 0
+    assert read("r")["damage"].items() >= {"labelled": False, "pictures": 40, "points": 0}.items()
+    assert run(f"{FORGET} --others twos") == 2
+    assert "all show a forgotten class" in capsys.readouterr().err
+
+
+def test_a_name_that_two_classes_share_is_refused(cnn, capsys):
+    vision.save_model(cnn, "old", classes=["crane", "b", "Two, deuce", "crane", *"efghij"])
+    assert run(f"{FORGET} --label crane") == 2
+    assert "0 (crane); 3 (crane)" in capsys.readouterr().err
+    assert run(f"{FORGET} --label two") == 0
+
+
+@pytest.mark.parametrize("line", [FORGET, "export old --out new.onnx"])
+def test_a_huge_image_size_is_refused_before_the_work(cnn, line, capsys):
+    vision.save_model(cnn, "old", image_shape=(1, 8192, 8192))
+    assert run(line) == 2
+    assert "the limit is 3 × 2048 × 2048" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("owner", "name"), [(os, "fsync"), (Path, "replace"), (Path, "unlink")])
+@pytest.mark.parametrize("call", [1, 2])
+def test_an_interrupt_leaves_a_model_with_its_own_report(monkeypatch, owner, name, call):
+    Path("new").write_text("older")
+    Path("r").write_text("older")
+    real, calls = getattr(owner, name), []
+
+    def interrupt(*given, **options):
+        calls.append(given)
+        if len(calls) == call:
+            raise KeyboardInterrupt
+        return real(*given, **options)
+
+    monkeypatch.setattr(owner, name, interrupt)
+    run(f"{FORGET} --report r")
+    assert (Path("new").read_bytes() == b"older") == (Path("r").read_bytes() == b"older")
+    assert (Path("r").read_bytes() == b"older") == (name == "fsync")
+    if name != "fsync":
+        assert read("r")["sha256"] == {"new": sha256(Path("new").read_bytes()).hexdigest()}

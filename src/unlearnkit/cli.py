@@ -84,8 +84,14 @@ def _parser() -> argparse.ArgumentParser:
     forget = command(
         "forget-class",
         "forget a class, given a folder of its pictures",
-        "The new model no longer names the class, but its features still hold it. Exit codes: 0 "
-        "forgotten, 2 bad input, 3 not forgotten, and then no model is written.",
+        "The new model is of the same kind as the old. By default it no longer names the class, "
+        "but its features still hold it: --method regrow goes deeper. Exit codes: 0 forgotten, 2 "
+        "bad input, 3 not forgotten, 4 too much damage. A model is written only with 0.",
+    )
+    pictures = command(
+        "pictures",
+        "write some of a data set's pictures to a folder",
+        "Without --label, each class gets a subfolder, as --others wants them.",
     )
     export = command(
         "export", "write a model as ONNX", "The file is run first, beside the model itself."
@@ -99,11 +105,11 @@ def _parser() -> argparse.ArgumentParser:
         "energy", "add energy to a report, from a meter's log", "The two clocks must agree."
     )
 
-    for each, suffix in ((forget, ".safetensors"), (export, ".onnx")):
-        each.add_argument(
-            "model", metavar="MODEL", help="a saved model, resnet20-cifar10 or resnet20-cifar100"
-        )
-        each.add_argument("--out", type=Path, required=True, help=f"the {suffix} file to write")
+    kinds = "a saved model, resnet20-cifar10, resnet20-cifar100, a Hugging Face folder or name"
+    forget.add_argument("model", metavar="MODEL", help=f"{kinds}, or an .onnx file")
+    forget.add_argument("--out", type=Path, required=True, help="the file or folder to write")
+    export.add_argument("model", metavar="MODEL", help=kinds)
+    export.add_argument("--out", type=Path, required=True, help="the .onnx file to write")
     forget.add_argument("images", metavar="IMAGES", type=Path, help="a folder of its pictures")
     forget.add_argument("--label", required=True, help="the class, by its name or index")
     forget.add_argument(
@@ -114,10 +120,31 @@ def _parser() -> argparse.ArgumentParser:
     )
     forget.add_argument("--learning-rate", type=float, help="in place of the method's own")
     forget.add_argument("--epochs", type=int, help="in place of the method's own")
+    forget.add_argument("--steps", type=int, help="likewise, for regrow")
     forget.add_argument("--seed", type=int, default=0, help="decides the noise (default: 0)")
     forget.add_argument(
         "--skip-damaged", action="store_true", help="name unreadable pictures, and go on"
     )
+    forget.add_argument(
+        "--others", type=Path, metavar="FOLDER", help="pictures to measure the damage on"
+    )
+    forget.add_argument(
+        "--max-damage",
+        type=float,
+        default=5.0,
+        metavar="POINTS",
+        help="the most accuracy that --others may lose (default: 5)",
+    )
+    stated = forget.add_argument_group("what an ONNX or Hugging Face model does not state")
+    stated.add_argument("--classes", type=Path, metavar="FILE", help="a class's name on each line")
+    stated.add_argument("--size", type=int, nargs="+", help="a side, or a height and a width")
+    for name, role in (("--mean", "subtracted from pixels in [0, 1]"), ("--std", "divides them")):
+        stated.add_argument(name, type=float, nargs="+", help=f"{role}: one number, or three")
+    pictures.add_argument("dataset", metavar="DATA", help="cifar10, cifar100 or digits")
+    pictures.add_argument("folder", metavar="FOLDER", type=Path, help="a new folder")
+    pictures.add_argument("--label", help="only this class, by its name or index")
+    pictures.add_argument("--count", type=int, default=256, help="at most so many (default: 256)")
+    pictures.add_argument("--test", action="store_true", help="from the test split")
     export.add_argument(
         "--int8", type=Path, metavar="IMAGES", help="quantise, with ranges from these pictures"
     )

@@ -160,3 +160,22 @@ def test_a_growing_log_is_read_again_without_its_unfinished_line(tmp_path, monke
     monkeypatch.setattr(meters, "PATIENCE", 0.01)
     with pytest.raises(edge.NotMeasuredError):
         meter.joules(0, 3)
+
+
+@pytest.mark.parametrize(
+    ("chip", "millivolts", "saturated"),
+    [
+        ("ina226", 82, True),
+        ("ina231", -82, True),
+        ("ina226", 75, False),
+        ("ina219", 82, False),
+        ("ina219", 320, True),
+    ],
+)
+def test_a_chip_at_the_end_of_its_range_gives_no_figure(tmp_path, chip, millivolts, saturated):
+    folder = device(tmp_path, "hwmon0", **INA | {"name": chip, "in0_input": millivolts})
+    meter = edge.find_meter(folder)
+    (run,) = edge.measure(["sleep", "0.05"], runs=1, meter=meter).runs
+    assert (run.energy_j is None) == ("fit a smaller shunt" in run.meter) == saturated
+    device(tmp_path, "hwmon0", in0_input=10)
+    assert edge.measure(["sleep", "0.05"], runs=1, meter=meter).runs[0].energy_j

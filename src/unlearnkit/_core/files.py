@@ -2,8 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,19 +15,58 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     no name until it is whole, so a killed process leaves nothing. Elsewhere, what it leaves is as
     private as the old file, and the next write removes it.
     """
+    with _draft(path, content, mode) as (_, publish):
+        publish()
+
+
+@contextmanager
+def writing_together() -> Iterator[Callable[[Path, bytes], None]]:
+    """Give a function like :func:`write_atomically`, whose files appear when the block ends well.
+
+    An interrupt leaves all the old files or all the new. The last file is taken to describe the
+    others, so its old version goes first: even a power cut cannot leave that beside new ones.
+    """
+    with ExitStack() as stack:
+        drafts: list[tuple[Path, Callable[[], None]]] = []
+        yield lambda path, content: drafts.append(stack.enter_context(_draft(path, content, 0o666)))
+        with ExitStack() as finish:
+            for _, publish in reversed(drafts):
+                finish.callback(publish)  # whatever happens to the loop below
+            if len(drafts) > 1:
+                drafts[-1][0].unlink(missing_ok=True)
+            for _, publish in drafts:
+                publish()
+
+
+@contextmanager
+def _draft(path: Path, content: bytes, mode: int) -> Iterator[tuple[Path, Callable[[], None]]]:
+    """Have the content on the disk. Give the real path, and a function that puts it there, once."""
     check_outputs([path], [])
     path = Path(os.path.realpath(path.expanduser()))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     old = path.stat() if path.exists() else None
-    mode, nameless = 0o600 if old else mode, None
+    mode, nameless, done = 0o600 if old else mode, None, False
     with suppress(AttributeError, OSError):  # not every system and disk can
         if Path("/proc/self/fd").is_dir():
             nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+
+    def publish() -> None:
+        nonlocal done
+        if not done:
+            try:
+                if nameless and not partial.exists():
+                    os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
+                partial.replace(path)
+            except FileNotFoundError:  # another writer of this file took it for a leftover
+                write_atomically(path, content, mode)
+        done = True
+
+    def opener(name: str, flags: int) -> int:
+        return os.dup(nameless) if nameless else os.open(name, flags, mode)
+
     try:
-        with open(
-            partial, "xb", opener=lambda n, flags: nameless or os.open(n, flags, mode)
-        ) as file:
+        with open(partial, "xb", opener=opener) as file:
             file.write(content)
             file.flush()
             if old and os.name == "posix":
@@ -36,13 +75,10 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
                     os.fchown(file.fileno(), old.st_uid, -1)
                 os.fchmod(file.fileno(), old.st_mode & 0o777)
             os.fsync(file.fileno())
-            if nameless:
-                os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
-        try:
-            partial.replace(path)
-        except FileNotFoundError:  # another writer of this file took it for a leftover
-            write_atomically(path, content, mode)
+        yield path, publish
     finally:
+        if nameless:
+            os.close(nameless)
         for leftover in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 32}.partial"):
             with suppress(OSError):
                 leftover.unlink()

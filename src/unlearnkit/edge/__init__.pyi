@@ -1,5 +1,8 @@
 from .cost import Cost as Cost, machine as machine
+from .effects import Damage as Damage, damage as damage
 from .export import OnnxModel as OnnxModel, export_onnx as export_onnx
+from .formats.base import ModelFile as ModelFile
+from .formats.opening import open_model as open_model
 from .meters import (
     Ina219 as Ina219,
     Meter as Meter,

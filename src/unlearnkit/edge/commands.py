@@ -1,119 +1,36 @@
 """What each ``unlearnkit`` command does. The arguments are explained in ``unlearnkit.cli``."""
 
 import json
-import os
 import sys
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from unlearnkit import __version__, edge
-from unlearnkit._core.checks import SEED, require_extra
+from unlearnkit import edge
+from unlearnkit._core.checks import COUNT, require_extra
 from unlearnkit._core.files import check_outputs, write_atomically
-from unlearnkit.edge.cost import own_peak_mb, thread_limit
-
-if TYPE_CHECKING:
-    from torch import nn
-
-NOT_FORGOTTEN = 3
-FEW = 5  # pictures: the fewest that the book has tried
+from unlearnkit.edge.serving import as_json, forget_class as forget_class
 
 
-def forget_class(*, report: Path | None, threads: int | None, meter: str, **request: Any) -> int:
-    """Serve one request, and report its outcome and cost."""
-    os.environ.update(thread_limit(threads))
-    source = edge.find_meter(meter)
-    if isinstance(source, edge.MeterLog):
-        check_outputs([request["out"], report], [source.path])
-    with source.recording():
-        started, clock, cpu = time.time(), time.perf_counter(), time.process_time()
-        facts = _serve(report=report, threads=threads, **request)
-        wall = time.perf_counter() - clock
-    cost = edge.Cost(started, wall, time.process_time() - cpu, own_peak_mb()).metered(source)
-    measurement = edge.Measurement((cost,), edge.machine(), threads)
-    _write(report, facts | measurement.report())
+def pictures(*, dataset: str, folder: Path, label: str | None, count: int, test: bool) -> int:
+    """Write some of a data set as files, to try the other commands on."""
+    from unlearnkit import vision
+    from unlearnkit.edge.request import typed_label
+    from unlearnkit.vision.data.photos import write_pictures
 
-    print(
-        f"{'Forgot' if facts['forgotten'] else 'Did NOT forget'} {facts['label']!r}: it was the "
-        f"answer for {facts['before']:.0%} of the pictures, and is now for {facts['after']:.0%}."
-    )
-    print(f"Wrote {facts['out']}." if facts["forgotten"] else "No model was written.")
-    print(measurement)
-    if not facts["forgotten"]:
-        print("unlearnkit: raise --learning-rate, or use the default method.", file=sys.stderr)
-    return 0 if facts["forgotten"] else NOT_FORGOTTEN
-
-
-def _serve(
-    *,
-    model: str,
-    images: Path,
-    label: str,
-    out: Path,
-    report: Path | None,
-    method: str,
-    seed: int,
-    threads: int | None,
-    skip_damaged: bool,
-    **settings: float | None,
-) -> dict[str, Any]:
-    SEED.check("seed", seed)
-    phases: dict[str, dict[str, Any]] = {}
-
-    @contextmanager
-    def phase(name: str, doing: str) -> Iterator[None]:
-        print(f"{doing} ...", file=sys.stderr, flush=True)
-        start = time.perf_counter()
-        yield
-        phases[name] = {"wall_s": time.perf_counter() - start, "peak_mb": own_peak_mb()}
-
-    with phase("start", "Loading torch and the model"):
-        import torch
-
-        from unlearnkit import vision
-        from unlearnkit.edge.request import require_card
-        from unlearnkit.vision.data.images import class_indices
-        from unlearnkit.vision.data.photos import list_pictures, read_for_model
-        from unlearnkit.vision.unlearning.methods import resolve
-
-        torch.set_num_threads(threads or torch.get_num_threads())
-        resolve(method, {})
-        original, file = _open(model)
-        card = require_card(original)
-        numbered = label not in card.classes and label.isdecimal()
-        (index,) = class_indices(card.classes, int(label) if numbered else label)
-        pictures = list_pictures(images)
-        check_outputs([out, report], [file, *pictures])
-    with phase("read", f"Reading {len(pictures):,} pictures"):
-        skipped: list[str] = []
-        floats = read_for_model(pictures, card.image_shape, skipped if skip_damaged else None)
-        _warn(skipped)
-        if len(floats) < FEW:
-            _warn([f"With under {FEW} pictures, others of the class may still be recognised."])
-    with phase("forget", f"Forgetting {card.classes[index]!r}"):
-        given: dict[str, Any] = {k: value for k, value in settings.items() if value is not None}
-        outcome = edge.forget_class(original, floats, index, method=method, seed=seed, **given)
-    if outcome.forgotten:
-        with phase("write", "Writing the model"):
-            vision.save_model(outcome.model, out)
-    return {
-        "model": model,
-        "out": str(out) if outcome.forgotten else None,
-        "label": card.classes[index],
-        "index": index,
-        "forgotten": outcome.forgotten,
-        "before": outcome.before,
-        "after": outcome.after,
-        "forgotten_earlier": [card.classes[each] for each in card.forgotten],
-        "pictures": len(floats),
-        "skipped": skipped,
-        "method": method,
-        "settings": given | {"seed": seed},
-        "versions": {"unlearnkit": __version__, "torch": torch.__version__},
-        "phases": phases,
-    }
+    COUNT.check("count", count)
+    folder = folder.expanduser()
+    if folder.exists() and any(folder.iterdir()):
+        raise ValueError(f"{folder} is not empty. Name a new folder.")
+    data = vision.load(dataset)
+    split = data.test if test else data.train
+    if label is not None:
+        split = split[split.labels == typed_label(data.classes, label)]
+    split = split.sample(count, 0)
+    for index in split.labels.unique().tolist():
+        place = folder / Path(data.classes[index]).name if label is None else folder
+        write_pictures(split[split.labels == index].images, place)
+    print(f"Wrote {len(split):,} pictures of {data.name} to {folder}.")
+    return 0
 
 
 def export(*, model: str, out: Path, int8: Path | None) -> int:
@@ -121,16 +38,21 @@ def export(*, model: str, out: Path, int8: Path | None) -> int:
     require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
     import torch
 
-    from unlearnkit.edge.request import require_card
-    from unlearnkit.vision.data.photos import list_pictures, read_for_model
+    from unlearnkit.methods._support.classifier import VALUES
+    from unlearnkit.vision.data.photos import list_pictures
+    from unlearnkit.vision.networks.storage import require_card
+    from unlearnkit.vision.networks.wrapping import read_for
 
-    original, file = _open(model)
-    card, pictures = require_card(original), list_pictures(int8) if int8 else []
-    check_outputs([out], [file, *pictures])
+    if model.lower().endswith(".onnx"):
+        raise ValueError(f"{model} is ONNX already. Give the model that it was exported from.")
+    opened, pictures = edge.open_model(model), list_pictures(int8) if int8 else []
+    original, shape = opened.model, torch.Size(require_card(opened.model).image_shape)
+    check_outputs([out], [*opened.sources, *pictures])
     if pictures:
-        images = read_for_model(pictures, card.image_shape)
+        images = read_for(original, pictures)
     else:
-        images = torch.rand(32, *card.image_shape, generator=torch.Generator().manual_seed(0))
+        count = min(32, max(2, VALUES // shape.numel()))
+        images = torch.rand(count, *shape, generator=torch.Generator().manual_seed(0))
     print("Exporting ...", file=sys.stderr, flush=True)
     match = edge.export_onnx(original, out, images, int8=bool(pictures))
     print(
@@ -168,24 +90,6 @@ def energy(*, earlier: Path, log: Path, report: Path | None) -> int:
     return 0
 
 
-def _open(name: str) -> tuple["nn.Module", Path]:
-    """The model that a path or a shipped name means, and its file."""
-    from unlearnkit.vision.networks import shipped
-    from unlearnkit.vision.networks.storage import load_model
-
-    file = (
-        shipped.WEIGHTS / shipped.file_name(None, name) if name in shipped.SHIPPED else Path(name)
-    )
-    if not file.expanduser().is_file():
-        raise FileNotFoundError(f"There is no file {name}. Give a saved model, or {shipped.NAME}.")
-    return load_model(file), file
-
-
-def _warn(messages: Iterable[str]) -> None:
-    for message in messages:
-        print(f"Warning: {message}", file=sys.stderr)
-
-
 def _write(path: Path | None, report: dict[str, Any]) -> None:
     if path:
-        write_atomically(path.expanduser(), f"{json.dumps(report, indent=2)}\n".encode())
+        write_atomically(path, as_json(report))

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, require_extra
 from unlearnkit._core.files import write_atomically
-from unlearnkit.methods._support.classifier import BATCH, logits, predict
+from unlearnkit.methods._support.classifier import in_batches, logits, predict
 from unlearnkit.methods._support.copying import copy_of
 from unlearnkit.methods._support.head import find_head
 from unlearnkit.methods._support.request import check_images
@@ -33,22 +34,26 @@ class OnnxModel(nn.Module):
     """
 
     def __init__(self, path: str | Path, *, threads: int | None = None) -> None:
-        require_extra("onnx", "onnxruntime")
-        import onnxruntime
-
         super().__init__()
-        COUNT.check("threads", 1 if threads is None else threads)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads or 0, 3
-        content = Path(path).expanduser().read_bytes()
-        try:
-            self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no narrower class
-            raise ValueError(f"Cannot run {path}: {error} Export or copy it again.") from None
+        self.session = start_session(Path(path).expanduser().read_bytes(), path, threads)
 
     def forward(self, images: Tensor) -> Tensor:
         feed = {"images": images.detach().cpu().float().contiguous().numpy()}
         return torch.from_numpy(self.session.run(["logits"], feed)[0])
+
+
+def start_session(content: bytes, name: object, threads: int | None) -> Any:
+    """ONNX Runtime's session for a file's content, on the CPU."""
+    require_extra("onnx", "onnxruntime")
+    import onnxruntime
+
+    COUNT.check("threads", 1 if threads is None else threads)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads or 0, 3
+    try:
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no narrower class
+        raise ValueError(f"Cannot run {name}: {error} Export or copy it again.") from None
 
 
 def export_onnx(
@@ -143,7 +148,7 @@ def _quantise(file: Path, images: Tensor, *, spare_last: bool) -> None:
     last = max(
         (i for i, n in enumerate(nodes) if n.op_type in ("Gemm", "MatMul", "Conv")), default=0
     )
-    batches = ({"images": part.contiguous().numpy()} for part in images.split(BATCH))
+    batches = ({"images": part.contiguous().numpy()} for part in in_batches(images))
     quantize_static(
         file,
         file,

@@ -16,7 +16,9 @@ from pathlib import Path
 from unlearnkit.edge.logs import Reading, read_log
 
 SYSFS = Path("/sys")
-CHIPS = ("ina219", "ina220", "ina226", "ina230", "ina231")  # one driver, with the same files
+# One driver serves these. Each has its data sheet's range, in millivolts across the shunt.
+CHIPS = {"ina219": 320, "ina220": 320, "ina226": 81.92, "ina230": 81.92, "ina231": 81.92}
+FULL = 0.98  # of that range counts as its end, since the chip averages and the driver rounds
 INTERVAL = 0.01  # seconds between two readings of a sensor
 PATIENCE = 3.0  # seconds to wait for a log to reach the end of a run
 
@@ -88,16 +90,26 @@ class Ina219(Sensor):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        ohms = _number(folder / "shunt_resistor") / 1e6
+        self.ohms = ohms = _number(folder / "shunt_resistor") / 1e6
+        self.range_mv = CHIPS.get(_name(folder)) if (folder / "in0_input").exists() else None
+        self.saturated: list[float] = []  # the moments at which it was at the end of its range
         super().__init__(f"{_name(folder).upper()} at {folder.name}, with a shunt of {ohms:g} ohm")
         self.read()
 
     def read(self) -> float:
-        """The power, in watts."""
+        """The power, in watts. Past its range, the chip goes on giving that of the range's end."""
+        if self.range_mv and abs(_number(self.folder / "in0_input")) >= FULL * self.range_mv:
+            self.saturated.append(time.time())
         return _number(self.folder / "power1_input") / 1e6
 
     def joules(self, start: float, end: float) -> float:
-        return area(self._window(start, end))
+        readings = self._window(start, end)
+        if self.range_mv and any(start - INTERVAL <= at <= end + INTERVAL for at in self.saturated):
+            raise NotMeasuredError(
+                f"{self.name} was saturated: its range of {self.range_mv:g} mV, which is "
+                f"{self.range_mv / 1000 / self.ohms:.2g} A, was exceeded, so fit a smaller shunt"
+            )
+        return area(readings)
 
 
 class Rapl(Sensor):

@@ -1,22 +1,32 @@
 """One request on a device: a model, a class, and pictures of that class."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.methods._support.classifier import FORGOTTEN, NotForgottenWarning, predict
+from unlearnkit._core.text import tidy
+from unlearnkit.edge.last_layer import last_layer_of
+from unlearnkit.methods._support.classifier import (
+    FORGOTTEN,
+    NotForgottenWarning,
+    in_batches,
+    like,
+    predict,
+)
 from unlearnkit.methods._support.copying import copy_of
 from unlearnkit.methods._support.head import require_head
-from unlearnkit.methods._support.request import check_request
+from unlearnkit.methods._support.request import check_images, check_request
 from unlearnkit.methods.trials import Method
 from unlearnkit.vision.data.images import Label, class_indices
-from unlearnkit.vision.networks.storage import Card, card_of, with_card
+from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.methods import forget, resolve
 
 CHECKED = 256  # the most images on which a model is tried, before and after
+TEACHER = 32  # images for the default teacher. Large ones are slow, so of those it gets one batch.
 MARGIN = 10.0  # logits by which a sealed class lies below the others' mean
 
 
@@ -49,7 +59,8 @@ def forget_class(
     forgotten, it joins them on the new model's card.
 
     Args:
-        model: One with a card, as from ``vision.load_model``. It is left as it was.
+        model: One with a card, as from ``vision.wrap`` or ``vision.load_model``. It is left as it
+            was.
         images: Floats in [0, 1], of the class to forget.
         label: That class, by its name or index.
 
@@ -60,6 +71,14 @@ def forget_class(
     card = require_card(model)
     resolve(method, settings)
     (index,) = class_indices(card.classes, [label])
+    whole, seen = model, None
+    if method in ("clue-dependable", "mask") and settings.get("mask", "head") == "head":
+        images = check_images(images)
+        check_request(model, images[:1], index)
+        if seen := last_layer_of(model, like(model, images[:1])):
+            model = seen[1]
+        if method != "mask" and len(batch := in_batches(images)[0]) < min(len(images), TEACHER):
+            settings = {"teacher_images": len(batch)} | settings
     images = check_request(model, images, index).images
     gone = tuple(sorted({*card.forgotten, index}))
     if len(gone) == len(card.classes):
@@ -81,6 +100,8 @@ def forget_class(
             result = forget(result, images, index, method=method, seed=seed, **settings)
         result = seal(result, card.forgotten, images)
     after = (predict(result, tried).argmax(dim=1) == index).cpu().double().mean().item()
+    if seen:
+        result = copy_of(whole, {id(whole.get_submodule(seen[0])): result.head})
     outcome = Outcome(result, before, after)
     with_card(result, replace(card, forgotten=gone) if outcome.forgotten else card)
     return outcome
@@ -108,12 +129,34 @@ def seal(model: nn.Module, labels: tuple[int, ...], images: Tensor) -> nn.Module
     return sealed
 
 
-def require_card(model: nn.Module) -> Card:
-    """The model's card."""
-    card = card_of(model)
-    if card is None:
+def called(classes: Sequence[str], name: str) -> list[int]:
+    """The classes that a typed name can mean: by their name, their index, or one of their names.
+
+    ImageNet's classes have several, as in "tabby, tabby cat".
+    """
+
+    def plain(text: str) -> str:
+        return tidy(text.replace("_", " ")).casefold()
+
+    exact = [index for index, each in enumerate(classes) if each == name]
+    numbered = [int(name)] if name.isdecimal() and int(name) < len(classes) else []
+    return (
+        exact
+        or numbered
+        or [
+            index
+            for index, each in enumerate(classes)
+            if plain(name) in map(plain, [each, *each.split(",")])
+        ]
+    )
+
+
+def typed_label(classes: tuple[str, ...], name: str) -> int:
+    """The one class that a typed name means."""
+    found = called(classes, name)
+    if len(found) > 1:
+        choices = "; ".join(f"{index} ({classes[index]})" for index in found)
         raise ValueError(
-            "This model has no card to name its classes. Take one from vision.train, "
-            "vision.pretrained or vision.load_model, or call vision.forget."
+            f"Several classes are called {name!r}. Give one of the indices: {choices}."
         )
-    return card
+    return (found or class_indices(classes, int(name) if name.isdecimal() else name))[0]

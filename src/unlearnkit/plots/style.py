@@ -35,6 +35,7 @@ _METHODS = {
     "scrub": ("SCRUB, with retain data", "#56b4e9", "-"),
     "drift": ("Control: BatchNorm drift", INK, ":"),
     "mask": ("Control: masked output", INK, "--"),
+    "damaged": ("Control: damaged", INK, "-."),
     "salun": ("SalUn", GREY, "-"),
 } | {
     name: (name.upper(), GREY, "-")

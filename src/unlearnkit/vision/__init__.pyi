@@ -29,5 +29,7 @@ from .networks.shipped import pretrained as pretrained
 from .networks.storage import Card as Card, load_model as load_model, save_model as save_model
 from .networks.training import train as train
 from .networks.vit import ViT as ViT, attention_rollout as attention_rollout
+from .networks.wrapping import read_class as read_class, wrap as wrap
+from .unlearning.class_sums import ClassSums as ClassSums
 from .unlearning.methods import METHODS as METHODS, forget as forget
 from .unlearning.regrowth import regrow as regrow, stand_ins as stand_ins

@@ -165,3 +165,32 @@ def test_holding_out_loses_nothing_and_leaves_each_class_in_both(counts):
     ids = torch.cat([train.pixels, test.pixels]).flatten().long()
     assert sorted(ids.tolist()) == list(range(len(labels)))
     assert labels[ids].equal(torch.cat([train.labels, test.labels]))
+
+
+RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "white", "suffix"),
+    [("f4", white, "tif") for white in (1, 255, 65535)]
+    + [("u2", 2**bits - 1, suffix) for bits in (8, 10, 12, 16) for suffix in ("png", "tif")]
+    + [("i4", 2**bits - 1, "tif") for bits in (8, 16, 24, 31)]
+    + [(">u2", 65535, "tif")],
+)
+def test_a_deep_grey_ramp_keeps_its_range(tmp_path, kind, white, suffix):
+    Image.fromarray((RAMP * white).astype(kind)).save(file := tmp_path / f"ramp.{suffix}")
+    assert abs(photos.read_picture(file, 16, "ramp") - 255 * RAMP).max() <= 1
+
+
+def test_unsigned_32_bits(tmp_path):
+    Image.fromarray((RAMP * (2**32 - 1)).astype("u4").view("i4")).save(file := tmp_path / "a.tif")
+    tag = b"\x53\x01\x03\x00\x01\x00\x00\x00"  # the sample format: 2 is signed
+    file.write_bytes(file.read_bytes().replace(tag + b"\x02", tag + b"\x01"))
+    assert abs(photos.read_picture(file, 16, "ramp") - 255 * RAMP).max() <= 1
+
+
+@pytest.mark.parametrize("values", [RAMP - 0.5, RAMP * 3, RAMP * np.nan, RAMP + np.inf])
+def test_floats_with_no_clear_white_are_refused(tmp_path, values):
+    Image.fromarray(values.astype("f4")).save(tmp_path / "a.tif")
+    with pytest.raises(ValueError, match="Scale it to the range 0 to 1"):
+        photos.read_picture(tmp_path / "a.tif", 16, "a.tif")

@@ -5,6 +5,8 @@ import torch
 from torch import nn
 
 from unlearnkit import vision
+from unlearnkit.vision.unlearning import regrowth
+from unlearnkit.vision.unlearning.stages import stages_of
 
 
 def same(first, second):
@@ -46,14 +48,13 @@ def test_it_forgets_below_the_last_layer_and_keeps_the_rest(cnn, twos, digits, m
 
 
 @pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
-def test_the_old_last_stage_reaches_the_new_one_only_through_the_other_logits(cnn, twos, made):
-    """Two models that differ in the class's own row, and in the order of the last channels."""
+def test_the_old_last_stage_reaches_the_new_one_only_through_its_class_maps(cnn, twos, made):
+    """Two models that differ in the order of the last channels."""
     other, order = copy.deepcopy(cnn), torch.arange(64).flip(0)
     with torch.no_grad():
         for value in [other.body[6].weight, *other.body[7].state_dict().values()][:-1]:
             value.copy_(value[order])
         other.head.weight.copy_(other.head.weight[:, order])
-        other.head.weight[2] = 5
     first, second = (vision.regrow(each, *twos, lessons=made, steps=2) for each in (cnn, other))
     assert first(made).allclose(second(made), atol=0.02)
     assert not first(made).allclose(cnn(made), atol=1)
@@ -105,3 +106,33 @@ def test_bad_requests(cnn, twos, digits):
         vision.fine_tune(cnn, twos[0])
     with pytest.raises(ValueError, match="Did you mean 'epochs'"):
         vision.fine_tune(cnn, digits.train, epoch=2)
+
+
+def test_the_last_stage_is_found_where_a_model_does_not_name_it(monkeypatch, cnn, twos):
+    resnet, named = vision.pretrained(), [list(each.halves()[1]) for each in (cnn,)]
+    for kind in (vision.ResNet20, vision.SmallCNN):
+        monkeypatch.delattr(kind, "halves")
+    assert list(stages_of(cnn, twos[0]).late) == named[0]
+    wrapped = vision.wrap(resnet, list("abcdefghij"), 32)
+    assert list(stages_of(wrapped, torch.rand(2, 3, 32, 32)).late) == list(resnet.blocks[6:])
+
+
+def test_a_model_that_does_not_average_its_maps_is_refused(twos):
+    layers = [nn.Conv2d(1, 4, 3, 2), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(36, 10)]
+    with pytest.raises(TypeError, match="not a row of modules whose maps are averaged"):
+        vision.regrow(nn.Sequential(*layers), *twos)
+    with pytest.raises(ValueError, match="Pass images of them as lessons"):
+        vision.regrow(vision.SmallCNN(1000), *twos)
+
+
+def test_what_is_readable_is_what_a_ridge_regression_explains():
+    from sklearn.linear_model import Ridge
+    from sklearn.preprocessing import scale
+
+    generator = torch.Generator().manual_seed(0)
+    x, noise = torch.randn(500, 6, generator=generator), torch.randn(500, 1, generator=generator)
+    y = x[:, :1] - 2 * x[:, 1:2] + noise
+    fitted = Ridge(0.05 * 500).fit(scale(x.double()), y).predict(scale(x.double())).ravel()
+    expected = torch.tensor([fitted.tolist(), y.ravel().tolist()]).cov()
+    assert abs(regrowth._readable(x, y) - expected[0, 1] / expected[1, 1]) < 1e-4
+    assert regrowth._readable(x, noise) < 0.03

@@ -9,6 +9,7 @@ from unlearnkit._core.progress import progress
 from unlearnkit.methods._support.copying import evaluating, trainable
 
 BATCH = 64  # images in a pass that only reads the model
+VALUES = 2**20  # and at most about so many values, since large images make large maps
 FORGOTTEN = 0.1  # a class counts as forgotten up to this accuracy
 
 
@@ -26,8 +27,13 @@ def logits(model: nn.Module, images: Tensor) -> Tensor:
 def predict(model: nn.Module, images: Tensor) -> Tensor:
     """The logits for any number of images, in evaluation mode. The model is left as it was."""
     with evaluating(model), torch.no_grad():
-        parts = progress(images.split(BATCH), "Predicting")
+        parts = progress(in_batches(images), "Predicting")
         return torch.cat([logits(model, like(model, part)) for part in parts])
+
+
+def in_batches(images: Tensor) -> tuple[Tensor, ...]:
+    """The images, in batches whose pass through a network takes little memory."""
+    return images.split(min(BATCH, max(4, VALUES // images.shape[1:].numel())))
 
 
 def like(model: nn.Module, images: Tensor) -> Tensor:

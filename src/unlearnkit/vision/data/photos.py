@@ -1,7 +1,7 @@
 """Read pictures as people have them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -12,17 +12,24 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from unlearnkit._core.progress import progress
+from unlearnkit.vision.data import depth
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
 PIXEL_LIMIT = 80_000_000  # in one picture
 MEMORY_LIMIT = 8 * 2**30  # bytes of pixels in one split
+MODEL_LIMIT = 2048  # a model's images have at most the pixels of a square of this side
+FLOAT_LIMIT = 4 * 2**30  # bytes of the floats that are read for a model
 
 Size = int | tuple[int, int]
 """A square's side, or a height and a width."""
+Crop = Callable[[Image.Image], Image.Image]
+"""A model's own way to scale and cut an RGB picture."""
 
 
-def read_picture(file: Path | IO[bytes], size: Size, name: str) -> NDArray[np.uint8]:
+def read_picture(
+    file: Path | IO[bytes], size: Size, name: str, crop: Crop | None = None
+) -> NDArray[np.uint8]:
     """A picture as RGB bytes, 3 × height × width: upright, on white, scaled, cut to its centre."""
     height, width = _sides(size)
     enough = 4 * max(height, width)  # more detail than this is lost in the scaling
@@ -33,22 +40,29 @@ def read_picture(file: Path | IO[bytes], size: Size, name: str) -> NDArray[np.ui
             if opened.width * opened.height > PIXEL_LIMIT:  # known from the header alone
                 raise ValueError(f"it has over {PIXEL_LIMIT:,} pixels")
             opened.draft(None, (enough, enough))  # a JPEG can be decoded small
+            tags = dict(getattr(opened, "tag_v2", {})) if opened.mode.startswith(depth.DEEP) else {}
             opened.load()  # which also sets a TIFF upright
             picture = _shrunk(opened, enough)
             if picture.info:  # where a rotation can be noted
                 picture = ImageOps.exif_transpose(picture)
+            if picture.mode.startswith(depth.DEEP):
+                picture = depth.as_bytes(picture, tags)
             picture = _as_rgb(picture)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(
             f"Cannot read the picture {name}: {error}. Replace or remove it."
         ) from None
+    picture = crop(picture) if crop else picture
     if picture.size != (width, height):
         picture = ImageOps.fit(picture, (width, height), Image.Resampling.BICUBIC)
     return np.asarray(picture).transpose(2, 0, 1)
 
 
 def read_pictures(
-    files: Sequence[tuple[Path | IO[bytes], str]], size: Size, skipped: list[str] | None = None
+    files: Sequence[tuple[Path | IO[bytes], str]],
+    size: Size,
+    skipped: list[str] | None = None,
+    crop: Crop | None = None,
 ) -> Tensor:
     """Many pictures, each with a name for errors. Too many are refused before any is decoded.
 
@@ -63,7 +77,7 @@ def read_pictures(
     pixels, count = np.empty((len(files), 3, height, width), np.uint8), 0
     for file, name in progress(files, "Reading pictures"):
         try:
-            pixels[count] = read_picture(file, size, name)
+            pixels[count] = read_picture(file, size, name, crop)
             count += 1
         except ValueError as error:
             if skipped is None:
@@ -90,8 +104,6 @@ def _shrunk(picture: Image.Image, enough: int) -> Image.Image:
 
 
 def _as_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip at 255
-        picture = Image.fromarray((np.asarray(picture) // 257).astype(np.uint8))
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
@@ -121,14 +133,33 @@ def pictures_and_others(folder: Path) -> tuple[list[Path], list[Path]]:
     return pictures, [file for file in files if file.suffix.lower() not in SUFFIXES]
 
 
+def check_size(shape: Sequence[int], count: int = 1) -> None:
+    """Raise ``ValueError`` if a model's images, or so many of them, would not fit in memory."""
+    channels, height, width = shape
+    if min(shape) < 1 or channels * height * width > 3 * MODEL_LIMIT**2:
+        raise ValueError(
+            f"The model states images of {channels} × {height} × {width}, and the limit is "
+            f"3 × {MODEL_LIMIT} × {MODEL_LIMIT} values. Correct the size that its file states."
+        )
+    if count > (most := FLOAT_LIMIT // (4 * 3 * height * width)):
+        raise ValueError(
+            f"{count:,} pictures of {height} × {width} take over {FLOAT_LIMIT / 2**30:g} GiB. "
+            f"Give at most {most:,}."
+        )
+
+
 def read_for_model(
-    files: Sequence[Path], shape: Sequence[int], skipped: list[str] | None = None
+    files: Sequence[Path],
+    shape: Sequence[int],
+    skipped: list[str] | None = None,
+    crop: Crop | None = None,
 ) -> Tensor:
     """Pictures as the floats that a model takes, for its channels, height and width."""
     channels, height, width = shape
     if channels not in (1, 3):
         raise ValueError(f"Pictures have 1 or 3 channels, not {channels}. Pass tensors in Python.")
-    pixels = read_pictures([(file, str(file)) for file in files], (height, width), skipped)
+    check_size(shape, len(files))
+    pixels = read_pictures([(file, str(file)) for file in files], (height, width), skipped, crop)
     if len(pixels) == 0:
         raise ValueError(f"None of the pictures could be read, as {files[0]}. Replace them.")
     images = pixels.float().div_(255)
@@ -140,7 +171,7 @@ def read_for_model(
 
 def write_pictures(images: Tensor, folder: Path) -> None:
     """Write images in [0, 1] as numbered PNG files, which :func:`read_for_model` gives back."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for number, image in enumerate(images):
         pixels = (255 * image).round().byte().permute(1, 2, 0).squeeze(2).cpu().numpy()
         Image.fromarray(pixels).save(folder / f"{number:06}.png")

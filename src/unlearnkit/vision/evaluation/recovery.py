@@ -28,6 +28,7 @@ CHECKS = {
     "probe": "Probe, last layer",
     "deep_probe": "Probe, all layers",
 } | {f"relearn_{count}": f"Relearned from {count}" for count in SHOTS}
+CHECKS |= {"neighbours": "Nearest neighbours", "kernel": "Kernel probe"}
 FEW = 256  # the attacker's unlabelled images, and its labelled ones of the other classes
 FALSE_ALARMS = 0.03  # the share of the other classes' images that may be taken for the class
 DRAWS = 20  # of the few images to relearn from
@@ -56,6 +57,10 @@ def audit(
       the class and 256 of the others, at the same 3%. They are a new output from the images' mean
       features, its sum with the model's own output, and fine-tuning all layers. The first two are
       means over 20 draws of the images.
+    - ``neighbours``, ``kernel``: two readers that are not linear, at the same 3%, on the last
+      layer's input or on all layers, whichever finds more. The first compares an image with its
+      nearest among 25 of the class and 256 others. The second is a support-vector classifier with
+      a Gaussian kernel, fitted to 256 of each. No method of ours was tuned against these two.
 
     Args:
         models: The classifiers, by name. None is changed.
@@ -136,7 +141,10 @@ class _Attacker:
             tuned = self._fine_tuned(opened, self.own[self.draws[0][:count]].images)
             best = torch.tensor(tries).mean(dim=0).max().item()
             found.append(max(best, _found(*(self._read(tuned, x)[1] for x in self.test))))
-        return found
+        views = [_standardised(*parts) for parts in ((own, others, *test), deep[1:])]
+        shots = [draw[: max(SHOTS)] for draw in self.draws]
+        found.append(max(_by_neighbours(shots, *view) for view in views))
+        return [*found, max(_by_kernel(*view) for view in views)]
 
     def _accuracy(self, model: nn.Module) -> float:
         return (predict(model, self.test[0]).argmax(1).cpu() == self.label).double().mean().item()
@@ -180,6 +188,31 @@ class _Attacker:
                 nn.utils.clip_grad_norm_(copy.parameters(), 5.0)
                 optimiser.step()
         return copy
+
+
+def _standardised(own: Tensor, others: Tensor, *test: Tensor) -> list[Tensor]:
+    """All of them, in units of the others' spread around the others' mean."""
+    spread = others.std(dim=0)
+    scale = spread + 0.01 * spread.mean() + 1e-12  # a feature that never varies must not rule
+    return [(each - others.mean(dim=0)) / scale for each in (own, others, *test)]
+
+
+def _by_neighbours(shots: list[Tensor], own: Tensor, others: Tensor, *test: Tensor) -> float:
+    def nearness(x: Tensor, known: Tensor) -> Tensor:
+        cosines = functional.normalize(x) @ functional.normalize(known).T
+        return cosines.topk(min(3, len(known))).values.mean(dim=1)
+
+    tries = [
+        _found(*(nearness(x, own[rows]) - nearness(x, others) for x in test)) for rows in shots
+    ]
+    return sum(tries) / len(tries)
+
+
+def _by_kernel(own: Tensor, others: Tensor, *test: Tensor) -> float:
+    from sklearn.svm import SVC
+
+    reader = SVC(C=3).fit(torch.cat([own, others]), [1] * len(own) + [0] * len(others))
+    return _found(*(torch.tensor(reader.decision_function(x)) for x in test))
 
 
 def _discriminant(own: Tensor, others: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from unlearnkit._core import envelope
 from unlearnkit._core.checks import Range
+from unlearnkit._core.files import write_atomically
 from unlearnkit.methods._support.copying import seeded
 from unlearnkit.vision.data.images import Label, class_indices
 from unlearnkit.vision.networks.convolutional import ResNet20, SmallCNN
@@ -45,6 +46,17 @@ def card_of(model: nn.Module) -> Card | None:
     return card if isinstance(card, Card) else None
 
 
+def require_card(model: nn.Module) -> Card:
+    """The model's card."""
+    card = card_of(model)
+    if card is None:
+        raise ValueError(
+            "This model has no card to name its classes. Give it one with vision.wrap, or take "
+            "one from vision.train, vision.pretrained or vision.load_model."
+        )
+    return card
+
+
 def with_card(model: nn.Module, card: Card) -> nn.Module:
     """Give the model this card. Its copies keep it."""
     vars(model)["card"] = card
@@ -70,6 +82,16 @@ def save_model(
         forgotten: Classes that you had the model forget. They join those already on its card, and
             the ``forget-class`` command keeps them forgotten.
     """
+    write_atomically(Path(path), pack_model(model, classes, image_shape, forgotten))
+
+
+def pack_model(
+    model: nn.Module,
+    classes: Sequence[str] | None = None,
+    image_shape: Sequence[int] | None = None,
+    forgotten: Label | Iterable[Label] | None = None,
+) -> bytes:
+    """The content of the file that :func:`save_model` writes."""
     architecture = next((name for name, kind in BUILDERS.items() if type(model) is kind), None)
     if architecture is None:
         raise TypeError(
@@ -87,7 +109,7 @@ def save_model(
     card = replace(card, forgotten=tuple(sorted(gone)))
     state = _build(architecture, card, model.state_dict()).state_dict()  # or it could not be read
     notes = {name: json.dumps(value) for name, value in vars(card).items()}
-    envelope.write(path, FORMAT, state, notes | {"architecture": architecture})
+    return envelope.pack(FORMAT, state, notes | {"architecture": architecture})
 
 
 def load_model(path: str | Path) -> nn.Module:

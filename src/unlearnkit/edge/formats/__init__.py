@@ -1,0 +1,1 @@
+"""The kinds of model file that a request reads, and writes back."""

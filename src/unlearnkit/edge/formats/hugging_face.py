@@ -1,0 +1,61 @@
+"""Read an image classifier of ``transformers``, and write it back."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from unlearnkit._core.checks import require_extra
+from unlearnkit.edge.formats.base import ModelFile
+from unlearnkit.edge.formats.preprocessing import PROCESSOR, Processor, dressed, with_size
+from unlearnkit.methods._support.copying import copy_of, seeded
+from unlearnkit.vision.networks.storage import require_card
+
+NAMES = ("config.json", "model.safetensors")
+FORGOTTEN = "unlearnkit_forgotten"  # the key in config.json
+
+
+def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
+    """A folder, or a name on the Hub. No code that comes with the model is run."""
+    require_extra("vit", "transformers")
+    from transformers import AutoModelForImageClassification
+    from transformers.utils import cached_file  # type: ignore[attr-defined]
+
+    try:
+        folder = Path(cached_file(source, NAMES[0]) or "").parent
+        with seeded(0):
+            network, loaded = AutoModelForImageClassification.from_pretrained(
+                source, trust_remote_code=False, weights_only=True, output_loading_info=True
+            )
+        stated = cached_file(source, PROCESSOR, _raise_exceptions_for_missing_entries=False)
+    except Exception as error:  # its errors share no narrower class
+        raise ValueError(
+            f"Cannot open {source} as a Hugging Face image classifier: "
+            f"{str(error).strip().partition(chr(10))[0][:300]} Check the name, or the files."
+        ) from None
+    if missing := sorted(loaded["missing_keys"]):
+        raise ValueError(f"{source} has no weights for {missing[0]}. Give a trained classifier.")
+
+    config, dtype = network.config, network.dtype
+    channels = getattr(config, "num_channels", 3)
+    facts = {"classes": [str(config.id2label[each]) for each in range(config.num_labels)]}
+    facts |= {"forgotten": getattr(config, FORGOTTEN, [])}
+    if isinstance(side := getattr(config, "image_size", None), int):
+        facts |= {"image_shape": (channels, side, side)}  # type: ignore[dict-item]
+    facts |= Processor(source, channels).facts() if stated else {}
+    model = dressed(network.float(), with_size(facts | given, channels, source), source)
+    kept = [Path(stated).read_bytes()] if stated else []
+
+    def pack(edited: nn.Module) -> list[bytes]:
+        new: Any = getattr(edited, "network", edited)
+        if new.state_dict().keys() != network.state_dict().keys():
+            raise ValueError("The edit added weights, which transformers cannot load. Try mask.")
+        new = new if new.dtype == dtype else copy_of(new).to(dtype)
+        setattr(new.config, FORGOTTEN, list(require_card(edited).forgotten))
+        with tempfile.TemporaryDirectory() as draft:
+            new.save_pretrained(draft)
+            return [Path(draft, name).read_bytes() for name in NAMES] + kept
+
+    sources = tuple(file for file in folder.iterdir() if file.is_file())
+    return ModelFile(model, sources, pack, NAMES + (PROCESSOR,) * len(kept))

@@ -1,0 +1,78 @@
+"""How a foreign model wants its pictures, from its own files and from what the user says."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from torch import nn
+
+from unlearnkit._core.checks import require_extra
+from unlearnkit.vision.data.photos import check_size
+from unlearnkit.vision.networks.storage import require_card, with_card
+from unlearnkit.vision.networks.wrapping import Wrapped, wrap
+
+PROCESSOR = "preprocessor_config.json"
+
+
+class Processor:
+    """An image processor of ``transformers``, parted into its cutting and its normalisation.
+
+    They have many ways to state the second, so it is read off a black picture and a white one.
+    """
+
+    def __init__(self, source: str | Path, channels: int) -> None:
+        require_extra("vit", "transformers")
+        from transformers import AutoImageProcessor
+
+        self.processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+        self.mode = "L" if channels == 1 else "RGB"
+        for name in ("size", "crop_size", "pad_size"):
+            for side in filter(None, dict(getattr(self.processor, name, None) or {}).values()):
+                check_size((channels, side, side))
+        black, white = (self._run(Image.new("RGB", (256, 256), each)) for each in ("#000", "#fff"))
+        self.shape = black.shape
+        middle = np.s_[:, black.shape[1] // 2, black.shape[2] // 2]
+        self.std = 1 / (white[middle] - black[middle])
+        self.mean = -black[middle] * self.std
+
+    def __call__(self, picture: Image.Image) -> Image.Image:
+        values = self._run(picture).transpose(1, 2, 0) * self.std + self.mean
+        pixels = (255 * values).round().clip(0, 255).astype(np.uint8)
+        return Image.fromarray(pixels[..., 0] if self.mode == "L" else pixels).convert("RGB")
+
+    def _run(self, picture: Image.Image) -> NDArray[np.float32]:
+        return np.asarray(self.processor(picture.convert(self.mode))["pixel_values"][0])
+
+    def facts(self) -> dict[str, Any]:
+        """What :func:`dressed` needs."""
+        return {"image_shape": self.shape, "mean": self.mean, "std": self.std, "crop": self}
+
+
+def dressed(network: nn.Module, facts: Mapping[str, Any], name: object) -> Wrapped:
+    """The network with its ``classes``, ``image_shape``, ``mean``, ``std`` and ``forgotten``."""
+    if "mean" not in facts and "std" not in facts:
+        warnings.warn(
+            f"{name} does not say how its pictures are normalised, so it gets values from 0 to 1. "
+            "If it wants others, give --mean and --std.",
+            stacklevel=2,
+        )
+    normalisation = {key: facts[key] for key in ("mean", "std") if key in facts}
+    model = wrap(network, facts["classes"], facts["image_shape"], **normalisation).eval()
+    model.crop = facts.get("crop")
+    with_card(model, replace(require_card(model), forgotten=tuple(facts.get("forgotten", ()))))
+    return model
+
+
+def with_size(facts: dict[str, Any], channels: int, name: object) -> dict[str, Any]:
+    """The facts with an ``image_shape`` that is within the limit. A given ``size`` decides it."""
+    if size := facts.get("size"):
+        facts = facts | {"image_shape": (channels, size[0], size[-1]), "crop": None}
+    if "image_shape" not in facts:
+        raise ValueError(f"{name} does not say how large its pictures are. Give --size, as 224.")
+    check_size(facts["image_shape"])
+    return facts

@@ -1,0 +1,85 @@
+"""Give a classifier of your own what the library's have: class names, and images in [0, 1]."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from unlearnkit.methods._support.classifier import logits
+from unlearnkit.methods._support.request import check_request
+from unlearnkit.vision.data.photos import Crop, check_size, list_pictures, read_for_model
+from unlearnkit.vision.networks.convolutional import Normalise
+from unlearnkit.vision.networks.storage import Card, require_card, with_card
+
+PerChannel = float | Sequence[float]
+
+
+class Wrapped(nn.Module):
+    """A ``network`` behind its normalisation. Made by :func:`wrap`."""
+
+    def __init__(
+        self, network: nn.Module, channels: int, mean: PerChannel, std: PerChannel
+    ) -> None:
+        super().__init__()
+        self.normalise, self.network = Normalise(channels), network
+        self.training = network.training
+        self.crop: Crop | None = None
+        for name, given in (("mean", mean), ("std", std)):
+            values = torch.as_tensor(given, dtype=torch.float).flatten()
+            if len(values) not in (1, channels) or not values.isfinite().all():
+                raise ValueError(f"{name} must be one number, or {channels}; got {given}.")
+            getattr(self.normalise, name)[:, 0, 0] = values
+        if not (self.normalise.std > 0).all():
+            raise ValueError(f"std must be above 0; got {std}.")
+        self.normalise.to(next(network.parameters(), self.normalise.mean))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return logits(self.network, self.normalise(images))
+
+
+def wrap(
+    model: nn.Module,
+    classes: Sequence[str],
+    image_shape: int | Sequence[int] = 224,
+    *,
+    mean: PerChannel = 0.0,
+    std: PerChannel = 1.0,
+) -> Wrapped:
+    """Your classifier as one that takes images in [0, 1], and knows its classes.
+
+    Each method takes the result. Of the model that it returns, ``.network`` is your own kind of
+    module again, which needs nothing of ours.
+
+    Args:
+        model: From normalised images to logits, bare or as ``transformers`` returns them.
+        classes: The name of each output.
+        image_shape: Channels, height and width, or the side of a square in colour.
+        mean: What is subtracted from images in [0, 1]: one number, or one for each channel.
+        std: What they are then divided by.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module; got a {type(model).__name__}.")
+    shape = (3, image_shape, image_shape) if isinstance(image_shape, int) else tuple(image_shape)
+    card = Card(tuple(classes), shape)
+    check_size(shape)
+    wrapped = Wrapped(model, shape[0], mean, std)
+    outputs = len(check_request(wrapped, torch.full((1, *shape), 0.5), 0).forgotten)
+    if outputs != len(classes):
+        raise ValueError(f"The model has {outputs} outputs, and {len(classes)} names. Name each.")
+    with_card(wrapped, card)
+    return wrapped
+
+
+def read_class(folder: str | Path, model: nn.Module) -> Tensor:
+    """The pictures in a folder and its subfolders, as the floats in [0, 1] that a model takes.
+
+    The model is one with a card, as from :func:`wrap`, which gives their size and colours.
+    """
+    return read_for(model, list_pictures(Path(folder)))
+
+
+def read_for(model: nn.Module, files: Sequence[Path], skipped: list[str] | None = None) -> Tensor:
+    """These files, cut as the model's own preprocessing cuts them, if it came with any."""
+    crop = model.crop if isinstance(model, Wrapped) else None
+    return read_for_model(files, require_card(model).image_shape, skipped, crop)
