@@ -116,28 +116,44 @@ def costs() -> None:
 
 
 def classes() -> None:
-    runs = stored("audit-class-runs")
-    mean = runs.groupby(["label", "method"], sort=False).mean(numeric_only=True)
-    save("audit-class-found", labelled(mean[list(CHECKS)]), digits=0)
-    save("audit-class-scores", labelled(mean[list(MEASURES)]), digits=1)
+    runs = stored("audit-class-runs").drop(columns="dataset")
+    mean = runs.groupby(["label", "method"], sort=False).mean().drop(columns="seed")
+    save("audit-class-found", labelled(mean[["ta", *CHECKS]]).round({"TA ↑": 1}).pipe(_whole), 1)
 
     attacks = list(CHECKS)[2:]
-    by_run = runs.set_index(["method", "label", "seed"])[attacks]
+    retrained = runs.query("method == 'retrain'").groupby("label", sort=False)[attacks]
+    ranges = retrained.agg(lambda x: f"{x.min():.0f} to {x.max():.0f}" if len(x) > 1 else None)
+    save("audit-class-spread", labelled(ranges.dropna()))
+
+    # Each seed against its own retrained network, on the same images.
+    runs["relearned"] = runs[["relearn_1", "relearn_5", "relearn_25"]].mean(axis=1)
+    shown = ["relearned", "probe", "deep_probe", "neighbours", "kernel"]
+    by_run = runs.set_index(["method", "label", "seed"]).sort_index()
     before, goal = by_run.loc["original"], by_run.loc["retrain"]
-    deep = ("regrow", "regrow-retained", "fine-tune")
-    closed = pd.concat(
-        {name: 100 * (before - by_run.loc[name]) / (before - goal) for name in deep},
-        names=["method"],
-    ).reset_index()
-    table = pd.DataFrame({name: with_intervals(closed, ["method"], name, 0) for name in attacks})
-    table["gap"] = with_intervals(runs[runs["method"].isin(deep)], ["method"], "gap", 1)
+    gap = (before - goal)[shown].groupby("label").transform("mean")
+    rows = {}
+    for label, name in mean.index.drop(["original", "retrain"], level="method"):
+        moved = (before - by_run.loc[name]).loc[label]
+        shares = (100 * moved[shown] / gap.loc[label]).assign(lost=moved["ta"])
+        rows[label, name] = {"Points lost": f"{shares['lost'].mean():.1f}"} | {
+            CHECKS.get(each, "Relearning"): _with_range(shares[each]) for each in shown
+        }
+    table = pd.DataFrame(rows).T.rename_axis(["label", "method"])
     save("audit-class-closed", labelled(table))
 
     trials = stored("regrow-trials-runs").set_index("method")
-    shown = ["ta", "gap", "threshold", "probe", "deep_probe", "relearn_5"]
-    save("regrow-trials", labelled(trials[shown]), digits=1)
-    seconds = stored("audit-class-seconds").set_index("method")
-    save("audit-class-times", labelled(seconds.rename(columns=str.capitalize)), digits=1)
+    shown = ["ta", "threshold", "probe", "deep_probe", "relearn_1", "relearn_5", "relearn_25"]
+    save("regrow-trials", labelled(trials[shown]).pipe(_whole), digits=1)
+
+
+def _whole(table: pd.DataFrame) -> pd.DataFrame:
+    """The attacks' columns in whole per cents."""
+    return table.assign(**{c: table[c].round().astype(int) for c in CHECKS.values() if c in table})
+
+
+def _with_range(values: pd.Series) -> str:
+    mean, low, high = (round(each) for each in (values.mean(), values.min(), values.max()))
+    return f"{mean} ({low} to {high})" if len(values) > 1 else str(mean)
 
 
 def headline() -> None:

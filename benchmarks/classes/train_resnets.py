@@ -1,5 +1,6 @@
 """Train the shipped ResNet-20s: on all of each CIFAR, and without each of three classes.
 
+The audit trains those of other seeds when it first needs them, into retrained/ here.
 A model whose file exists is only measured, so delete the files to make them anew. After an
 interruption, run the same command again.
 """
@@ -17,6 +18,19 @@ from unlearnkit.vision.data.published import PUBLISHED
 from unlearnkit.vision.networks.shipped import SHIPPED, WEIGHTS, file_name
 
 CHECKPOINTS = Path(__file__).resolve().parents[2] / "outputs" / "checkpoints"
+RETRAINED = Path(__file__).with_name("retrained")
+
+
+def retrained(data: vision.ImageData, without: int, seed: int) -> torch.nn.Module:
+    """The network that this seed trains without the class. The shipped one has the seed 0."""
+    name = f"resnet20-{data.name}"
+    if seed == 0:
+        return vision.pretrained(name, without)
+    file = RETRAINED / f"{name}-without-{without}-seed-{seed}.safetensors"
+    if not file.exists():
+        model = vision.train(data, "resnet20", without=without, seed=seed, checkpoints=CHECKPOINTS)
+        vision.save_model(model, file)
+    return vision.load_model(file)
 
 
 def make(data: vision.ImageData, without: int | None, out: Path, **options: str) -> dict:

@@ -93,7 +93,7 @@ class Run:
 
     def prose(self, template: str) -> None:
         """Show Markdown, with glued values for its ``{name:format}`` fields, as handouts do."""
-        values = {k: _literal(v) if isinstance(v, str) else v for k, v in self._glued.items()}
+        values = {k: literal(v) if isinstance(v, str) else v for k, v in self._glued.items()}
         try:
             display(Markdown(template.format_map(values)))
         except KeyError as error:
@@ -104,7 +104,7 @@ class Run:
         print(f"{'yes' if holds else 'NO '}  {statement}")
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Text that Markdown shows as it is. A dollar sign in its own element starts no maths."""
     escaped = re.sub(r"[][\\`*_<>&|~$]", lambda mark: f"&#{ord(mark[0])};", text)
     return escaped.replace("&#36;", "<span>&#36;</span>")

@@ -47,7 +47,7 @@ def damage(old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None
     """
     images, forgotten = check_images(images), torch.tensor(require_card(new).forgotten)
     if (seen := last_layer_of(old, images)) and _changed(old, new) <= {seen[0]}:
-        old, new = seen[1], LastLayer(seen[1].features, dict(new.named_modules())[seen[0]])  # type: ignore[arg-type]
+        old, new = seen[1], LastLayer(seen[1].features, dict(new.named_modules())[seen[0]])
     before, after = (predict(each, images).argmax(dim=1).cpu() for each in (old, new))
     truth = before if labels is None else labels.cpu()
     kept = ~torch.isin(truth, forgotten)
@@ -93,8 +93,8 @@ def depth(old: nn.Module, new: nn.Module, method: str) -> str:
         )
     if method == "regrow":
         return (
-            "The last stage was grown afresh without the class, which makes it much harder to "
-            "bring back, and the early layers keep what they knew."
+            "The last stage was regrown without the class, which makes it harder to bring back, "
+            "and the early layers keep what they knew."
         )
     return (
         f"{len(layers)} layers were adjusted and none was replaced, which in our audits leaves a "

@@ -32,4 +32,5 @@ from .networks.vit import ViT as ViT, attention_rollout as attention_rollout
 from .networks.wrapping import read_class as read_class, wrap as wrap
 from .unlearning.class_sums import ClassSums as ClassSums
 from .unlearning.methods import METHODS as METHODS, forget as forget
-from .unlearning.regrowth import regrow as regrow, stand_ins as stand_ins
+from .unlearning.regrowth import regrow as regrow
+from .unlearning.repainting import stand_ins as stand_ins

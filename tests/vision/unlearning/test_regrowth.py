@@ -48,14 +48,18 @@ def test_it_forgets_below_the_last_layer_and_keeps_the_rest(cnn, twos, digits, m
 
 
 @pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
-def test_the_old_last_stage_reaches_the_new_one_only_through_its_class_maps(cnn, twos, made):
+def test_with_nothing_kept_the_old_last_stage_reaches_the_new_one_only_through_its_class_maps(
+    cnn, twos, made
+):
     """Two models that differ in the order of the last channels."""
     other, order = copy.deepcopy(cnn), torch.arange(64).flip(0)
     with torch.no_grad():
         for value in [other.body[6].weight, *other.body[7].state_dict().values()][:-1]:
             value.copy_(value[order])
         other.head.weight.copy_(other.head.weight[:, order])
-    first, second = (vision.regrow(each, *twos, lessons=made, steps=2) for each in (cnn, other))
+    first, second = (
+        vision.regrow(each, *twos, lessons=made, steps=2, keep=0) for each in (cnn, other)
+    )
     assert first(made).allclose(second(made), atol=0.02)
     assert not first(made).allclose(cnn(made), atol=1)
 

@@ -46,7 +46,7 @@ PUBLISHED = {
     ),
 }
 ASSISTMENTS = (
-    "https://sites.google.com/site/assistmentsdata/home/assistment-2009-2010-data/"
+    "https://sites.google.com/site/assistmentsdata/home/2009-2010-assistment-data/"
     "skill-builder-data-2009-2010"
 )
 DATASETS = ("auto", *PUBLISHED, "simulated")

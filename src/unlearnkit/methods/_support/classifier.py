@@ -33,7 +33,7 @@ def predict(model: nn.Module, images: Tensor) -> Tensor:
 
 def in_batches(images: Tensor) -> tuple[Tensor, ...]:
     """The images, in batches whose pass through a network takes little memory."""
-    return images.split(min(BATCH, max(4, VALUES // images.shape[1:].numel())))
+    return tuple(images.split(min(BATCH, max(4, VALUES // images.shape[1:].numel()))))
 
 
 def like(model: nn.Module, images: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
-"""Forget a class below the last layer: discard the last stage, and grow a new one without it.
+"""Forget a class below the last layer: draw the last stage afresh, and teach it the other classes.
 
-Edits to that stage leave traces that a probe finds. A stage that starts from random weights knows
-only what it is taught, and it is taught the old model's opinion of the other classes.
+Small edits to that stage leave traces that a probe finds. One that starts from mostly random
+weights knows little but what it is taught, which is the old model's view of the other classes.
 """
 
 from typing import Any
@@ -10,79 +10,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unlearnkit._core.checks import COUNT, Range
+from unlearnkit._core.checks import COUNT, FRACTION, Range
 from unlearnkit._core.progress import progress
-from unlearnkit.methods._support.classifier import (
-    VALUES,
-    check_outcome,
-    in_batches,
-    like,
-    logits,
-    predict,
-)
+from unlearnkit.methods._support.classifier import check_outcome, in_batches, like, predict
 from unlearnkit.methods._support.copying import Model, copy_of, editable_copy
 from unlearnkit.methods._support.descent import MOMENTUM
 from unlearnkit.methods._support.head import Head
 from unlearnkit.methods._support.request import Request, check_images, check_request
 from unlearnkit.vision.networks.fitting import normalised
 from unlearnkit.vision.networks.schedules import muon_step
-from unlearnkit.vision.networks.storage import card_of
+from unlearnkit.vision.unlearning.repainting import gone_classes, stand_ins as stand_ins
 from unlearnkit.vision.unlearning.stages import stages_of
 
 TEMPERATURE = 2.0
-MUON_RATE, ADAM_RATE = 0.05, 0.03  # for the convolutions, and for everything else
-STAND_INS = {"count": 360, "steps": 8}  # more repainting only makes them less like real images
+MUON_RATE, ADAM_RATE = 0.03, 0.01  # for the convolutions, and for everything else
 BATCH = 40
 POOL, REUSE = 864, 200  # so many views go through the early layers, and serve for so many steps
-MOST_CLASSES = 200  # beyond which the stand-ins would not show each class even a few times
-
-
-def stand_ins(
-    model: nn.Module,
-    images: Tensor,
-    labels: Tensor | int,
-    *,
-    count: int = 288,
-    steps: int = 20,
-    seed: int = 0,
-) -> Tensor:
-    """Make images of the *other* classes, by repainting those of the class to forget.
-
-    Each image descends on the model's loss for another class. A second loss keeps each batch's
-    statistics near those that BatchNorm stored from the real data, as in DeepInversion (Yin et
-    al., 2020). The first three arguments are those of :func:`regrow`.
-    """
-    COUNT.check("count", count)
-    COUNT.check("steps", steps)
-    request = check_request(model, images, labels)
-    others, reach = (~_gone(model, request)).nonzero()[:, 0], images.shape[-1] // 16
-    strangeness: list[Tensor] = []
-
-    def compare(norm: Any, inputs: tuple[Tensor]) -> None:
-        variance, mean = torch.var_mean(inputs[0], dim=(0, 2, 3))
-        stored = norm.running_var + norm.eps
-        stretch = ((variance + norm.eps) / stored).sqrt() - 1
-        strangeness.append(((mean - norm.running_mean) ** 2 / stored + stretch**2).mean())
-
-    with editable_copy(model, seed) as critic:
-        critic.requires_grad_(False)
-        for layer in critic.modules():
-            if isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats:
-                layer.register_forward_pre_hook(compare)
-        made, size = [], min(72, max(8, VALUES // images[0].numel()))
-        for numbers in progress(torch.arange(count).tensor_split(-(-count // size)), "Repainting"):
-            batch = request.images[torch.randint(len(images), numbers.shape)].requires_grad_()
-            optimiser = torch.optim.Adam([batch], 0.05, betas=(0.5, 0.9))
-            for step in range(steps):
-                strangeness.clear()
-                view = batch.roll(torch.randint(-reach, reach + 1, (2,)).tolist(), (2, 3))
-                outputs = logits(critic, view.flip(3) if reach and step % 2 else view)
-                loss = functional.cross_entropy(outputs, others[numbers % len(others)])
-                (batch.grad,) = torch.autograd.grad(loss + 3 * sum(strangeness), batch)
-                optimiser.step()
-                batch.detach().clamp_(0, 1)
-            made.append(batch.detach())
-    return torch.cat(made)
+MOST_CLASSES = 200  # beyond which the stand-ins would take too long, and teach too little
 
 
 def regrow(
@@ -92,17 +36,17 @@ def regrow(
     *,
     lessons: Tensor | None = None,
     steps: int = 400,
+    keep: float | None = None,
     imitation: float = 3.0,
-    blinding: float = 0.3,
+    blinding: float = 0.4,
     seed: int = 0,
 ) -> Model:
     """Forget the classes in ``labels`` with no retain data, by replacing the model's last stage.
 
-    That stage and the last layer are drawn afresh, and then distilled from the old ones: from their
-    answers and their maps of the other classes. Their map of a forgotten class serves only as
-    what the new stage must not be able to draw. This goes
-    deeper than CLUE, and costs accuracy and time. The early layers are kept, with whatever they
-    know.
+    That stage and the last layer are mostly drawn afresh, and then distilled from the old ones:
+    from their answers and their maps of the other classes. Their map of a forgotten class serves
+    only as what the new stage must not be able to draw. This goes deeper than CLUE, and costs
+    accuracy and time. The early layers are kept, with whatever they know.
 
     Args:
         model: A convolutional network with BatchNorm, whose last layer reads averaged maps. Its
@@ -114,22 +58,21 @@ def regrow(
         lessons: The images to distil on, which need no labels. By default :func:`stand_ins` makes
             them. Real images of the other classes are better, if you may use some.
         steps: The number of training steps.
+        keep: The correlation of the new stage's first weights with the old ones. 0 discards them,
+            which goes deepest and costs most. By default it is 0.3, or 0.7 with over 20 classes.
         imitation: The weight of the loss on the other classes' maps, which keeps the accuracy.
         blinding: The weight of the loss that keeps the forgotten class's map unreadable.
         seed: Decides each random draw.
     """
     COUNT.check("steps", steps)
+    FRACTION.check("keep", keep or 0)
     Range(0).check("imitation", imitation)
     Range(0).check("blinding", blinding)
     request = check_request(model, images, labels)
     stages_of(model, request.images)
-    if lessons is None:
-        if len(request.forgotten) > MOST_CLASSES:
-            raise ValueError(
-                f"regrow cannot teach {len(request.forgotten):,} classes from stand-ins: its limit "
-                f"is {MOST_CLASSES}. Pass images of them as lessons, or use the default method."
-            )
-        lessons = stand_ins(model, images, labels, seed=seed, **STAND_INS)
+    gone = gone_classes(model, request)
+    keep = (0.3 if len(gone) <= 20 else 0.7) if keep is None else keep
+    lessons = _lessons(model, request, gone, seed) if lessons is None else lessons
     lessons = like(model, check_images(lessons))
     if lessons.shape[1:] != request.images.shape[1:]:
         raise ValueError(
@@ -137,34 +80,52 @@ def regrow(
             f"{tuple(request.images.shape[1:])}. Resize the lessons."
         )
     with editable_copy(model, seed) as student:
-        _distil(student, lessons, _gone(model, request), steps, imitation, blinding)
+        _distil(student, lessons, gone, steps, keep, imitation, blinding)
     check_outcome(student, request.images, request.labels, "regrow")
     return student
 
 
-def _gone(model: nn.Module, request: Request) -> Tensor:
-    """For each class, whether it is to be forgotten now or was before."""
-    gone = request.forgotten | predict(model, request.images[:1])[0].isneginf()
-    if card := card_of(model):
-        gone[list(card.forgotten)] = True
-    if gone.all():
-        raise ValueError("Each other class is forgotten already, so nothing would be left.")
-    return gone
+def _lessons(model: nn.Module, request: Request, gone: Tensor, seed: int) -> Tensor:
+    """Stand-ins for each class that stays. More repainting would make them less lifelike."""
+    remedy = "Pass images of them as lessons in Python, or use the default method."
+    if len(gone) > MOST_CLASSES:
+        raise ValueError(
+            f"regrow cannot teach {len(gone):,} classes from stand-ins: its limit is "
+            f"{MOST_CLASSES}. {remedy}"
+        )
+    count = max(360, 7 * len(gone))
+    made = stand_ins(
+        model, request.images, request.labels, count=count, steps=8, until=0.7, seed=seed
+    )
+    unseen = (predict(model, made).argmax(dim=1).bincount(minlength=len(gone)) == 0) & ~gone
+    if unseen.sum() > len(gone) / 20:
+        raise ValueError(
+            f"regrow cannot repaint these images as the classes {unseen.nonzero()[:, 0].tolist()}, "
+            f"which the new stage would then lose. {remedy}"
+        )
+    return made
 
 
 def _distil(
-    model: Any, lessons: Tensor, gone: Tensor, steps: int, imitation: float, blinding: float
+    model: Any,
+    lessons: Tensor,
+    gone: Tensor,
+    steps: int,
+    keep: float,
+    imitation: float,
+    blinding: float,
 ) -> None:
     early, late, head = stages_of(model, lessons)
     old_late, old_head = copy_of(nn.ModuleList([late, head]))
     by_muon = normalised(model, lessons[:2])
     new = nn.ModuleList([late, head]).requires_grad_().train()
-    for layer in new.modules():
-        getattr(layer, "reset_parameters", lambda: None)()
+    _redraw(new, head, gone, keep)
     filters = {weight for name, weight in model.named_parameters() if name in by_muon}
-    velocity = {
+    velocity: dict[Any, Tensor] = {
         weight: torch.zeros_like(weight) for weight in late.parameters() if weight in filters
     }
+    for weight in velocity:  # the scale that Muon's steps assume, and BatchNorm undoes
+        weight.detach().mul_(len(weight) ** 0.5 / weight.detach().norm())
     adam = torch.optim.Adam([weight for weight in new.parameters() if weight not in velocity])
 
     for step in progress(range(steps), "Regrowing"):
@@ -193,6 +154,22 @@ def _distil(
             for weight, speed in velocity.items():
                 speed.mul_(MOMENTUM).add_(weight.grad)
                 muon_step(weight, weight.grad + MOMENTUM * speed, MUON_RATE * factor)
+
+
+@torch.no_grad()
+def _redraw(layers: nn.Module, head: Head, gone: Tensor, keep: float) -> None:
+    """Draw the weights afresh, and mix in the old ones so that the two correlate by ``keep``."""
+    before = {weight: weight.clone() for weight in layers.parameters()}
+    for layer in layers.modules():
+        getattr(layer, "reset_parameters", lambda: None)()
+    for weight, old in before.items() if keep else ():
+        if any(weight is each for each in head.parameters()):
+            weight[~gone] = old[~gone].nan_to_num(neginf=0)
+        elif weight.ndim > 1:
+            noise = weight * old.norm() / weight.norm()
+            weight.copy_(keep * old + (1 - keep**2) ** 0.5 * noise)
+        else:
+            weight.lerp_(old, keep)
 
 
 def _class_maps(features: Tensor, head: Head | Any, gone: Tensor) -> Tensor:

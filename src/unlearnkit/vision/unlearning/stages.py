@@ -46,7 +46,8 @@ def stages_of(model: Any, images: Tensor) -> Stages:
     if head is None:
         raise refusal("no layer makes its logits. End it in an nn.Linear, with no softmax after")
     if hasattr(model, "halves"):
-        return Stages(*model.halves(), head)
+        first, last = model.halves()
+        return Stages(first, last, head)
     if not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
         raise refusal(
             "it paints its lessons from the statistics of BatchNorm layers, and sees none here. A "
