@@ -67,6 +67,7 @@ results-clue: $(READY)  ## remake CLUE's, from the shipped models and a download
 	$(BIN)/python -m benchmarks.classes.clue_ablation
 	$(BIN)/python -m benchmarks.classes.clue_sweeps
 	$(BIN)/python -m benchmarks.classes.clue_vit
+	$(BIN)/python -m benchmarks.classes.class_sums
 	$(BIN)/python -m benchmarks.classes.clue_figures
 	$(BIN)/python -m benchmarks.classes.clue_each_class
 	$(BIN)/python -m benchmarks.classes.clue_tables
@@ -75,6 +76,7 @@ results-edge: $(READY)  ## measure this machine, which should be otherwise idle
 	$(BIN)/python -m benchmarks.edge.edge_speed
 	$(BIN)/python -m benchmarks.edge.edge_cost
 	$(BIN)/python -m benchmarks.edge.edge_export
+	$(BIN)/python -m benchmarks.edge.foreign_models
 
 setup: $(READY)
 

@@ -15,9 +15,11 @@ parse:
   myst_enable_extensions: [colon_fence, dollarmath]
 
 sphinx:
+  local_extensions: { downloads: scripts }
   config:
     # The whole list, so as to leave out sphinx_thebe: its script raises an error on each page.
     extensions:
+      - downloads # ours, in scripts/
       - jupyter_book
       - myst_nb
       - sphinx.ext.autodoc
@@ -40,7 +42,7 @@ sphinx:
     html_context: { default_mode: auto }
     html_static_path: [book/_static]
     html_css_files: [book.css, dials.css]
-    html_js_files: [dials.js]
+    html_js_files: [book.js, dials.js]
     html_theme_options:
       logo: { text: unlearnkit }
       navbar_persistent: [] # or the theme shows two search bars

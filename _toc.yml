@@ -30,6 +30,9 @@ parts:
     chapters:
       - file: book/teach/guide
       - file: book/teach/handouts
+      - file: book/teach/assignments
+      - file: book/teach/assignment-students
+      - file: book/teach/assignment-classes
       - file: book/teach/room
   - caption: Reference
     chapters:

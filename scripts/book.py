@@ -45,7 +45,8 @@ def book(jobs: int) -> None:
     """Render fresh runs from a copy of the sources, so that no tracked file changes."""
     stage = BUILD / "source"
     shutil.rmtree(stage, ignore_errors=True)
-    shutil.copytree(ROOT / "book", stage / "book")
+    for name in ("book", "scripts"):
+        shutil.copytree(ROOT / name, stage / name)
     for name in ("_config.yml", "_toc.yml"):
         shutil.copy(ROOT / name, stage)
     (stage / "notebooks").mkdir()

@@ -1,195 +1,152 @@
-"""Turn the MyST that the chapters use into Markdown that JupyterLab shows.
+"""Write MyST's syntax tree as Markdown that Jupyter shows.
 
-Whatever has no plain form here is an error, so that no raw markup reaches a student.
+Whatever has no plain form here is an error, so that no raw markup reaches a reader.
 """
 
 import csv
 import re
-from collections import Counter
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
+from textwrap import indent
 
-from pybtex.database import BibliographyData, parse_file
-from pybtex.richtext import Text
+from labels import BOOK, authors_and_year, label_of, reference
+from markdown_it.tree import SyntaxTreeNode
+from myst_blocks import Directive, MarkupError, directive, parse
+from sphinx.util.nodes import split_explicit_title
 
-BOOK = Path(__file__).resolve().parents[1] / "book"
-CHAPTERS = re.findall(r"file: notebooks/(\w+)", (BOOK.parent / "_toc.yml").read_text("utf-8"))
 ADMONITIONS = ("note", "tip", "warning", "important", "admonition")
-GLUE = re.compile(r"\{glue:text\}`([^`]+)`")
-
-_FENCE = re.compile(r"^(`{3,}|:{3,})(?:\{([\w:-]+)\})? *([^\n]*)\n(.*?)^\1$", re.M | re.S)
-_ROLE_OR_CODE = re.compile(r"(?:\{([\w:-]+)\})?`([^`]+)`")
-_TARGET = re.compile(r"^\(([\w-]+)\)=$\n?", re.M)
-_EQUATION = re.compile(r"\$\$ \(([\w-]+)\)$", re.M)
-
-
-class MarkupError(ValueError):
-    """A chapter has markup that cannot go into a handout."""
-
-
-@dataclass(frozen=True)
-class Block:
-    """A directive. With the name "", it is a paragraph, and with "code", a listing."""
-
-    name: str
-    body: str
-    title: str = ""
-    options: dict[str, str] = field(default_factory=dict)
-
-
-def blocks(text: str) -> list[Block]:
-    """Cut some MyST into its top-level blocks."""
-
-    def paragraphs(between: str) -> list[Block]:
-        if stray := re.search(r"^ *(```|:::|~~~).*", between, re.M):
-            raise MarkupError(f"This fence is indented, or is never closed: {stray[0]}")
-        return [Block("", each.strip("\n")) for each in between.split("\n\n") if each.strip()]
-
-    found, position = [], 0
-    for fence in _FENCE.finditer(text):
-        found += paragraphs(text[position : fence.start()])
-        position = fence.end()
-        _, name, title, rest = fence.groups()
-        if name:
-            head, body = re.fullmatch(r"((?::[\w-]+:.*\n)*)((?s:.*))", rest).groups()
-            options = dict(re.findall(r"^:([\w-]+): *(.*)", head, re.M))
-            found.append(Block(name, body.strip(), title, options))
-        else:
-            found.append(Block("code", fence[0]))
-    return found + paragraphs(text[position:])
-
-
-@cache
-def labels() -> dict[str, tuple[Path, str]]:
-    """Each label in the book: its page, and what to call it. The numbers are the book's."""
-    found, counts = {}, Counter()
-    for page in sorted(BOOK.glob("**/*.md")):
-        text = page.read_text("utf-8")
-        for target in _TARGET.finditer(text):
-            heading = re.compile(r"(?:\(.*\)=\n|\n)*#+ (.*)").match(text, target.end())
-            found[target[1]] = page, heading[1] if heading else title_of(page)
-    for page in (BOOK / f"{name}.md" for name in CHAPTERS):
-        text = page.read_text("utf-8")
-        for kind, title, label in re.findall(r"\{(exercise|prf:\w+)\} *(.*)\n:label: (.*)", text):
-            counts[kind] += 1
-            numbered = f"{kind.removeprefix('prf:').title()} {counts[kind]}"
-            found[label] = page, f"{numbered}: {title}" if kind == "exercise" else numbered
-        for label in _EQUATION.findall(text):
-            counts["equation"] += 1
-            found[label] = page, f"({counts['equation']})"
-    return found
-
-
-def title_of(page: Path) -> str:
-    return re.search(r"^# (.*)", page.read_text("utf-8"), re.M)[1]
-
-
-@cache
-def bibliography() -> BibliographyData:
-    return parse_file(BOOK / "references.bib")
+INCLUDED = {"file", "header-rows", "class", "widths", "language", "start-at", "end-at"}
+INCLUDED |= {"alt", "width", "align", "name"}
 
 
 class Page:
-    """Converts one chapter's blocks. It leaves glue roles as they are, for only a run fills them.
+    """Converts the text of one page of the book.
+
+    Args:
+        page: Its name in the contents.
+        glued: Gives the text for a glued value, from what its role holds, as in ``auc:.2f``.
 
     Attributes:
         cited: The keys of the works cited so far.
         images: The files of the pictures shown so far, by their names as attachments.
     """
 
-    def __init__(self, name: str) -> None:
-        self.path = BOOK / f"{name}.md"
+    def __init__(self, page: str, glued: Callable[[str], str] = str) -> None:
+        self.page, self.glued = page, glued
         self.cited: set[str] = set()
         self.images: dict[str, Path] = {}
 
-    def convert(self, block: Block) -> str:
-        """One block, as Markdown."""
-        name, label = block.name, block.options.get("label")
-        if name == "":
-            return self._paragraph(block.body)
-        if name == "code":
-            return block.body
+    def convert(self, text: str) -> str:
+        """Any MyST, as Markdown."""
+        return self.write(parse(text))
+
+    def works_cited(self) -> str:
+        """A list of what has been cited."""
+        return "\n".join(sorted(map(reference, self.cited)))
+
+    def write(self, node: SyntaxTreeNode) -> str:
+        """One node with all below it."""
+        if part := directive(node):
+            return self._directive(part)
+        inner = [self.write(child) for child in node.children]
+        match node.type:
+            case "root" | "list_item":
+                return "\n\n".join(filter(None, inner))
+            case "paragraph" | "inline" | "th" | "td":
+                return "".join(inner)
+            case "heading":
+                return f"{'#' * int(node.tag[1])} {inner[0]}"
+            case "bullet_list" | "ordered_list":
+                numbers = range(first := int(node.attrs.get("start", 1)), first + len(inner))
+                marks = ["- " if node.type == "bullet_list" else f"{n}. " for n in numbers]
+                items = zip(marks, inner, strict=True)
+                return "\n".join(mark + indent(x, " " * len(mark)).lstrip() for mark, x in items)
+            case "blockquote":
+                return _quoted("\n\n".join(inner))
+            case "table" | "tbody":
+                return "\n".join(inner)
+            case "thead":
+                return f"{inner[0]}\n{_row(['---'] * len(node.children[0].children))}"
+            case "tr":
+                return _row(inner)
+            case "fence":
+                return f"{node.markup}{node.info}\n{node.content}{node.markup}"
+            case "math_block" | "math_block_label":
+                number = label_of(node.info).name.strip("()") if node.info else ""
+                # On one line, or inside a quotation Jupyter would typeset the ">" of each line.
+                return " ".join(
+                    ["$$", *node.content.split(), *[rf"\tag{{{number}}}"] * bool(number), "$$"]
+                )
+            case "math_inline":
+                return f"${' '.join(node.content.split())}$"
+            case "code_inline":
+                return f"{node.markup}{node.content}{node.markup}"
+            case "strong" | "em":
+                return f"{node.markup}{''.join(inner)}{node.markup}"
+            case "link":
+                return f"[{''.join(inner)}]({node.attrs['href']})"
+            case "text":
+                return re.sub(r"[\\`*_\[<$]", r"\\\g<0>", node.content)
+            case "softbreak":
+                return "\n"
+            case "myst_role":
+                return self._role(node.meta["name"], node.content)
+            case "myst_target" | "myst_line_comment":
+                return ""
+        raise MarkupError(f"A {node.type} has no plain form in {Path(__file__).name}.")
+
+    def _directive(self, part: Directive) -> str:
+        name, label = part.name, part.options.get("label")
         if name in ("csv-table", "literalinclude", "image", "figure"):
-            return self._included(block)
+            return self._included(part)
         if name not in ("exercise", "hint", *ADMONITIONS) and not name.startswith("prf:"):
             raise MarkupError(
                 f"The directive {{{name}}} has no plain form in {Path(__file__).name}."
             )
-
-        title = self._paragraph(block.title)
-        body = "\n\n".join(map(self.convert, blocks(block.body)))
-        heading = self._label(label)[1] if label else name.removeprefix("prf:").title()
+        title, body = self.convert(part.title), self.convert(part.body)
+        heading = label_of(label).name if label else name.removeprefix("prf:").title()
         if name == "exercise":
             return f"### {heading}\n\n{body}"
         if name == "hint":
-            return f"<details><summary><b>Hint</b></summary>\n\n{body}\n\n</details>"
+            return folded("Hint", body)
         heading = title if name == "admonition" else f"{heading}: {title}" if title else heading
-        return "\n".join(f"> {line}".rstrip() for line in f"**{heading}**\n\n{body}".split("\n"))
+        return _quoted(f"**{heading}**\n\n{body}")
 
-    def works_cited(self) -> str:
-        """A list of what has been cited."""
-        lines = []
-        for key in self.cited:
-            fields = bibliography().entries[key].fields
-            link = fields.get("url") or ("doi" in fields and f"https://doi.org/{fields['doi']}")
-            authors, year = _authors_and_year(key)
-            line = f"- {authors} ({year}). *{_unlatex(fields['title'])}*."
-            lines.append(f"{line} <{link}>" if link else line)
-        return "\n".join(sorted(lines))
-
-    def _paragraph(self, text: str) -> str:
-        text = _EQUATION.sub(
-            lambda m: rf"\tag{{{self._label(m[1])[1].strip('()')}}} $$", _TARGET.sub("", text)
-        )
-        # On one line, or inside a quotation JupyterLab would typeset the ">" of each line.
-        text = re.sub(r"`[^`]*`|\$\$.*?\$\$|\$.*?\$", _one_line, text, flags=re.S)
-        return _ROLE_OR_CODE.sub(self._role, text)
-
-    def _role(self, match: re.Match[str]) -> str:
-        role, content = match.groups()
-        if role in (None, "glue:text"):
-            return match[0]
+    def _role(self, role: str, content: str) -> str:
+        if role == "glue:text":
+            return self.glued(content)
         if role in ("cite:p", "cite:t"):
             keys = [key.strip() for key in content.split(",")]
-            works = [_authors_and_year(key) for key in keys]
+            works = [authors_and_year(key) for key in keys]
             self.cited.update(keys)
             if role == "cite:t":
                 return " and ".join(f"{authors} ({year})" for authors, year in works)
             return f"({'; '.join(f'{authors}, {year}' for authors, year in works)})"
+        explicit, text, target = split_explicit_title(content)
         if role == "term":
-            return content.partition(" <")[0]
-        if role not in ("ref", "doc", "eq", "prf:ref"):
+            return text
+        if role not in ("ref", "eq", "numref", "prf:ref"):
             raise MarkupError(f"The role {{{role}}} has no plain form in {Path(__file__).name}.")
+        page, name = label_of(target)
+        if page == self.page:
+            return f"{text} (see “{name}”)" if explicit else name
+        text, title = text if explicit else name, label_of(page).name
+        if page.startswith("notebooks/"):
+            return f"[{text}]({Path(page).name}.ipynb)"
+        return f"“{title}” in the book" if text == title else f"{text} (in the book: “{title}”)"
 
-        text, label = re.fullmatch(r"(?:(.*?) *<)?([^<>]+)>?", content).groups()
-        page, title = _document(label) if role == "doc" else self._label(label)
-        if page == self.path:
-            return f"{text} (see “{title}”)" if text else title
-        if page.parent == BOOK and page.stem != "index":
-            return f"[{text or title}]({page.stem}.ipynb)"
-        return f"{text or title} (in the book: “{title_of(page)}”)"
-
-    def _label(self, label: str) -> tuple[Path, str]:
-        if label not in labels():
-            raise MarkupError(f"No page of the book has the label {label!r}.")
-        return labels()[label]
-
-    def _included(self, block: Block) -> str:
-        options = block.options
-        known = {"file", "header-rows", "class", "widths", "language", "start-at", "end-at"}
-        if unknown := set(options) - known - {"alt", "width", "align"}:
-            raise MarkupError(f"{{{block.name}}} has no plain form with :{min(unknown)}:.")
-        file = BOOK / options.get("file", block.title)  # notebooks/ lies beside book/
+    def _included(self, part: Directive) -> str:
+        options = part.options
+        if unknown := set(options) - INCLUDED:
+            raise MarkupError(f"{{{part.name}}} has no plain form with :{min(unknown)}:.")
+        file = BOOK / options.get("file", part.title)  # notebooks/ lies beside book/
         if not file.is_file():
-            raise MarkupError(f"{{{block.name}}} needs a file, and there is none at {file}.")
-        if block.name == "csv-table":
+            raise MarkupError(f"{{{part.name}}} needs a file, and there is none at {file}.")
+        if part.name == "csv-table":
             head, *rows = csv.reader(file.read_text("utf-8-sig").splitlines())
-            cells = [head, ["---"] * len(head), *rows]
-            lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in cells]
-            table = "\n".join(f"| {line} |" for line in lines)
-            return f"{self._paragraph(block.title)}\n\n{table}".strip()
-        if block.name == "literalinclude":
+            table = "\n".join(map(_row, [head, ["---"] * len(head), *rows]))
+            return f"{self.convert(part.title)}\n\n{table}".strip()
+        if part.name == "literalinclude":
             lines = file.read_text("utf-8").splitlines()
             if "start-at" in options:
                 lines = lines[[options["start-at"] in line for line in lines].index(True) :]
@@ -198,28 +155,22 @@ class Page:
             return "\n".join([f"```{options.get('language', 'text')}", *lines, "```"])
         self.images[file.name] = file
         picture = f"![{options.get('alt', '')}](attachment:{file.name})"
-        return f"{picture}\n\n{self._paragraph(block.body)}".strip()
+        return f"{picture}\n\n{self.caption(options['name'], part.body)}" if part.body else picture
+
+    def caption(self, label: str, text: str, count: int = 1) -> str:
+        """The line under a figure, or under several."""
+        name = label_of(label).name
+        last = f" to {int(name.split()[-1]) + count - 1}" * (count > 1)
+        return f"**{name}{last}.** {self.convert(text)}"
 
 
-def _document(name: str) -> tuple[Path, str]:
-    for page in BOOK.glob(f"**/{Path(name).name}.md"):
-        return page, title_of(page)
-    raise MarkupError(f"The book has no page {name!r}.")
+def folded(title: str, body: str) -> str:
+    return f"<details><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
 
 
-def _authors_and_year(key: str) -> tuple[str, str]:
-    if key not in bibliography().entries:
-        raise MarkupError(f"references.bib has no entry {key!r}.")
-    entry = bibliography().entries[key]
-    people = entry.persons["author"]
-    names = [_unlatex(" ".join(each.prelast_names + each.last_names)) for each in people]
-    authors = f"{names[0]} et al." if len(names) > 2 else " and ".join(names)
-    return authors, entry.fields.get("year", "n.d.")
+def _quoted(text: str) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
 
 
-def _unlatex(text: str) -> str:
-    return str(Text.from_latex(text))
-
-
-def _one_line(match: re.Match[str]) -> str:
-    return re.sub(r"\s*\n\s*", " ", match[0])
+def _row(cells: list[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"

@@ -13,6 +13,7 @@ import sys
 import unicodedata
 from collections import Counter
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,16 +21,17 @@ import handouts
 import nbformat
 import pandas as pd
 import papermill
+from plain_notebook import finished, glued_in
 from running import Task, run_all
 
 from unlearnkit import cd, vision
 from unlearnkit._core.checks import check_choice
 from unlearnkit._core.files import check_outputs, write_atomically
 from unlearnkit._core.spreadsheets import write_csv
+from unlearnkit._core.text import decode, tidy
 from unlearnkit.chapter.parameters import NUMBERS
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
-GLUED = "application/papermill.record/text/plain"
 
 
 class Student(NamedTuple):
@@ -45,13 +47,7 @@ class Student(NamedTuple):
 
 def read_roster(path: Path, term: str) -> list[Student]:
     """The students. A seed depends on the name and the term, and not on who else is listed."""
-    try:
-        lines = unicodedata.normalize("NFC", path.read_text("utf-8-sig")).splitlines()
-    except UnicodeDecodeError:
-        lines = ["\0"]
-    if any("\0" in line for line in lines):
-        raise ValueError(f"{path} is not UTF-8 text. Save it as that, with one name a line.")
-    names = [" ".join(line.split()) for line in lines if line.strip()]
+    names = [name for name in map(tidy, decode(path, path.read_bytes())) if name]
     if not names:
         raise ValueError(f"{path} has no names. Write one on each line.")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -86,26 +82,34 @@ def common_parameters(chapter: str, given: list[list[str]]) -> dict[str, Any]:
     return parameters
 
 
+def as_key(chapter: str, run: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """A run as a plain notebook, which notes what it was made from and the numbers of its text."""
+    printed = "".join(out.get("text", "") for cell in run.cells for out in cell.get("outputs", []))
+    found = {"claims that fail": " ".join(re.findall(r"^NO +(.*)", printed, re.M))}
+    found |= {k: v for k, v in glued_in(run).items() if isinstance(v, int | float) and v == v}
+    key = finished(chapter, run)
+    key.metadata.update(parameters=run.metadata.parameters, text=_digest(run), answers=found)
+    return key
+
+
+def _digest(chapter: nbformat.NotebookNode) -> str:
+    own = (c for c in chapter.cells if "injected-parameters" not in c.metadata.get("tags", []))
+    return hashlib.sha256("\0".join(cell.source for cell in own).encode()).hexdigest()
+
+
 def is_done(task: Task) -> bool:
     """Whether the key is a finished run of today's chapter, with these parameters."""
     try:
         key, chapter = (nbformat.read(path, 4) for path in (task.target, task.source))
     except (OSError, ValueError):
         return False
-    own = [c.source for c in key.cells if "injected-parameters" not in c.metadata.get("tags", [])]
-    same = own == [cell.source for cell in chapter.cells]
-    return same and key.metadata.get("parameters") == task.parameters
+    made_from = key.metadata.get("text"), key.metadata.get("parameters")
+    return made_from == (_digest(chapter), task.parameters)
 
 
 def answers(key: Path) -> dict[str, Any]:
     """The claims that failed in a run, and each number that its prose quotes."""
-    outputs = [output for cell in nbformat.read(key, 4).cells for output in cell.get("outputs", [])]
-    printed = "".join(output.get("text", "") for output in outputs)
-    found: dict[str, Any] = {"claims that fail": " ".join(re.findall(r"^NO +(.*)", printed, re.M))}
-    for output in outputs:
-        with suppress(KeyError, ValueError):
-            found[output["metadata"]["scrapbook"]["name"]] = float(output["data"][GLUED])
-    return found
+    return dict(nbformat.read(key, 4).metadata.answers)
 
 
 def prepare(
@@ -116,15 +120,17 @@ def prepare(
     *,
     jobs: int,
     replace: bool,
+    spoilers: bool = False,
 ) -> list[str]:
     """Run each student's key, and then write their handout. Return the folders that lack one."""
     file, summary = f"{chapter}.ipynb", out / "key" / f"{chapter}.csv"
     tasks, sheets = {}, {}
     for student in students:
         own = parameters | {"seed": student.seed}
-        task = Task(student.folder, NOTEBOOKS / file, out / "key" / student.folder / file, own)
+        key = out / "key" / student.folder / file
+        task = Task(student.folder, NOTEBOOKS / file, key, own, partial(as_key, chapter))
         path = out / "students" / student.folder / file
-        text = f"{nbformat.writes(handouts.handout(chapter, own))}\n".encode()
+        text = f"{nbformat.writes(handouts.handout(chapter, own, spoilers=spoilers))}\n".encode()
         check_outputs([path, task.target, summary], [])
         if path.exists() and path.read_bytes() != text and not replace:
             raise ValueError(
@@ -162,13 +168,14 @@ def main(argv: list[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("roster", type=Path, help="a UTF-8 text file")
+    add("roster", type=Path, help="a text file")
     add("chapter", choices=handouts.CHAPTERS, metavar="chapter", help="%(choices)s")
     add("--out", type=Path, default=Path("outputs/class"), help="default: %(default)s")
     add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="a parameter")
     add("--term", default="", help="any text: another gives everyone another seed")
     add("--jobs", type=int, default=2, help="keys to run at once (default: %(default)s)")
     add("--replace", action="store_true", help="overwrite handouts that differ")
+    add("--spoilers", action="store_true", help="keep what tells how HIF fails in the handouts")
     given = parser.parse_args(argv)
     if given.jobs < 1:
         parser.error("--jobs must be 1 or more")
@@ -176,9 +183,8 @@ def main(argv: list[str] | None = None) -> None:
         students = read_roster(given.roster, given.term)
         parameters = common_parameters(given.chapter, given.p)
         out = given.out.expanduser()
-        missing = prepare(
-            students, given.chapter, parameters, out, jobs=given.jobs, replace=given.replace
-        )
+        options = {"jobs": given.jobs, "replace": given.replace, "spoilers": given.spoilers}
+        missing = prepare(students, given.chapter, parameters, out, **options)
     except (OSError, TypeError, ValueError, cd.DataUnavailableError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

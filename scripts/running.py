@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from multiprocessing import get_context
@@ -28,6 +28,8 @@ class Task:
     source: Path
     target: Path
     parameters: dict[str, Any] = field(default_factory=dict)
+    finish: Callable[[nbformat.NotebookNode], nbformat.NotebookNode] | None = None
+    """Makes what is written out of the finished run."""
 
 
 def run_all(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[Task, bool]]:
@@ -85,5 +87,6 @@ def run(task: Task, environment: dict[str, str]) -> float:
             for key, value in cell.metadata.items()
             if key in ("tags", "mystnb") and value
         }
+    notebook = task.finish(notebook) if task.finish else notebook
     write_atomically(task.target, f"{nbformat.writes(notebook)}\n".encode())
     return time.perf_counter() - start

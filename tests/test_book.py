@@ -110,6 +110,7 @@ def test_committed_outputs_are_a_clean_run_on_real_data(name):
             assert output.get("name") != "stderr"
             if "image/png" in output.get("data", {}):
                 assert cell.metadata.mystnb.image.alt
+                assert cell.metadata.mystnb.figure.caption
 
 
 @each_chapter

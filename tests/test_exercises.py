@@ -22,7 +22,7 @@ SHAPE = re.compile(
 
 
 def source(name):
-    return (ROOT / "book" / f"{name}.md").read_text("utf-8")
+    return (ROOT / "book" / f"{name}.md").read_text("utf-8").replace("% spoiler\n\n", "")
 
 
 def exercises(name):

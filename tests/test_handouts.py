@@ -9,7 +9,9 @@ import handouts
 import nbformat
 import papermill
 import pytest
-from plain_markdown import MarkupError, Page, blocks
+from myst_blocks import MarkupError, parse
+from plain_markdown import Page
+from plain_notebook import finished, without_solutions
 
 ROOT = Path(__file__).resolve().parents[1]
 each_chapter = pytest.mark.parametrize("name", handouts.CHAPTERS)
@@ -19,7 +21,7 @@ SOLUTION = re.compile(r"```\{solution-start\}.*?\{solution-end\}|```\{solution\}
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("handouts")
-    handouts.write(folder)
+    handouts.write(folder, spoilers=True)
     return folder
 
 
@@ -43,8 +45,11 @@ def leaked(name, content):
 
 
 def plain(text):
-    page = Page("hif")
-    return "\n\n".join(map(page.convert, blocks(text)))
+    return Page("notebooks/hif").convert(text)
+
+
+def download(name):
+    return finished(name, nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4))
 
 
 @each_chapter
@@ -76,10 +81,12 @@ def test_each_exercise_has_its_hint_its_cells_and_a_place_to_write(name, folder)
 
 
 @each_chapter
-def test_no_markup_is_left_and_each_link_works(name, folder):
+@pytest.mark.parametrize("make", [handouts.handout, download])
+def test_no_markup_is_left_and_each_link_works(name, make, folder):
     keys = re.findall(r"@\w+\{(.*),", (ROOT / "book" / "references.bib").read_text("utf-8"))
-    raw = r"\{[a-z:-]+\}`|```\{|:::|^(> )?:\w+:|^\(.*\)=$|\$\$ \(|glue:|\b(KEYS)\b"
-    for cell in nbformat.read(folder / f"{name}.ipynb", 4).cells:
+    raw = r"\{[a-z:-]+\}`|```\{|:::|^(> )?:\w+:|^\(.*\)=$|\$\$ \(|glue:|^% |\0|\b(KEYS)\b"
+    nbformat.validate(book := make(name))
+    for cell in book.cells:
         if cell.cell_type == "markdown" or "prose" in cell.metadata.get("tags", []):
             assert not re.search(raw.replace("KEYS", "|".join(keys)), cell.source, re.M)
             for link in re.findall(r"\]\((?!https?:)(\S*?)\)", cell.source):
@@ -88,6 +95,7 @@ def test_no_markup_is_left_and_each_link_works(name, folder):
 
 
 def test_no_handout_uses_a_name_that_only_a_solution_defines(folder):
+    handouts.write(folder / "as given out", ["forgetting", "hif"])
     ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=F821"]
     done = subprocess.run([*ruff, folder], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -96,13 +104,29 @@ def test_no_handout_uses_a_name_that_only_a_solution_defines(folder):
 @each_chapter
 def test_each_value_is_glued_before_the_paragraph_that_shows_it(name):
     glued = set()
-    chapter = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
-    for part in handouts.without_solutions(handouts.parts(chapter)):
-        if isinstance(part, handouts.Block):
-            assert set(re.findall(r"\{glue:text\}`(\w+)", part.body)) <= glued
-        else:
-            scraps = (each.get("metadata", {}).get("scrapbook") for each in part.get("outputs", []))
-            glued |= {scrap["name"] for scrap in scraps if scrap}
+    for cell in nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4).cells:
+        assert set(re.findall(r"\{glue:text\}`(\w+)", cell.source)) <= glued
+        scraps = (each.get("metadata", {}).get("scrapbook") for each in cell.get("outputs", []))
+        glued |= {scrap["name"] for scrap in scraps if scrap}
+
+
+@each_chapter
+def test_a_download_has_the_chapters_code_solutions_and_captions(name):
+    book, chapter = download(name), nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
+    ours, theirs = ([c for c in each.cells if c.cell_type == "code"] for each in (book, chapter))
+    assert all(a.source.endswith(b.source) for a, b in zip(ours, theirs, strict=True))
+    text = "\n".join(cell.source for cell in book.cells)
+    assert len(re.findall(r"#### Solution|<b>Solution", text)) == source(name).count("{exercise}")
+    assert text.count("**Fig. ") == source(name).count("    alt: ") + source(name).count(":alt:")
+
+
+def test_the_handouts_keep_back_how_hif_fails():
+    told = ("can be undone", "Shrinking is not erasing", "divide by", "fails the next")
+    for spoilers in (False, True):
+        books = [handouts.handout(name, spoilers=spoilers) for name in ("forgetting", "hif")]
+        text = " ".join(cell.source for book in books for cell in book.cells)
+        assert [phrase in text for phrase in told] == [spoilers] * len(told)
+        assert "What is a layer?" in text
 
 
 def test_a_handout_runs_untouched_with_a_students_own_numbers(tmp_path):
@@ -110,7 +134,7 @@ def test_a_handout_runs_untouched_with_a_students_own_numbers(tmp_path):
     book = papermill.execute_notebook(path, tmp_path / "run.ipynb", cwd=tmp_path)
     assert {cell.outputs[0].text[:13] for cell in tagged(book, "starter")} == {"Not attempted"}
 
-    notice, scores, _ = (cell.outputs[0].data["text/markdown"] for cell in tagged(book, "prose"))
+    notice, scores = (cell.outputs[0].data["text/markdown"] for cell in tagged(book, "prose"))
     table = (tmp_path / "mine #1" / "forgetting-comparison.csv").read_text("utf-8-sig")
     attack = float(table.splitlines()[1].split(",")[3])
     assert "simulated exam" in notice
@@ -126,11 +150,13 @@ def test_a_handout_runs_untouched_with_a_students_own_numbers(tmp_path):
             "Hou et al. (2025) and (Brown and Zhao, 2012)",
         ),
         ("{ref}`the next\nchapter <mia>`", "[the next chapter](mia.ipynb)"),
-        ("(here)=\nEquation {eq}`shrink`", "Equation (2)"),
-        ("$$\na\n$$ (shrink)", r"$$ a \tag{2} $$"),
+        ("(here)=\nEquation {eq}`shrink`", "Equation (3)"),
+        ("$$\na\n$$ (shrink)", r"$$ a \tag{3} $$"),
         ("{prf:ref}`james-stein`", "[Theorem 2](fisher.ipynb)"),
         ("{ref}`this <which-rows>`", "this (see “Exercise 17: Which rows?”)"),
         ("```{warning}\nIf $a >\nb$:\n\n`{x}`\n```", "> **Warning**\n>\n> If $a > b$:\n>\n> `{x}`"),
+        ("1. a\n\n   $$\n   b\n   $$\n2. 3 \\* `c`", "1. a\n\n   $$ b $$\n2. 3 \\* `c`"),
+        ("| a |\n|---|\n| $b \\| c$ |", "| a |\n| --- |\n| $b \\| c$ |"),
         ("```python\na\n\n{ref}`b`\n```", "```python\na\n\n{ref}`b`\n```"),
     ],
 )
@@ -152,7 +178,7 @@ def test_a_stored_table_is_included():
     [
         ("```{margin}\nAside\n```", r"directive \{margin\}"),
         ("```{note}\n:::{solution} a\nSecret\n:::\n```", r"directive \{solution\}"),
-        ("- a\n  ```{solution} a\n  Secret\n  ```", "indented"),
+        ("- a\n  ```{solution} a\n  Secret\n  ```", r"directive \{solution\}"),
         ("{abbr}`AUC`", r"role \{abbr\}"),
         ("{ref}`a <nowhere>`", "label 'nowhere'"),
         ("{cite:p}`nobody`", "no entry 'nobody'"),
@@ -168,7 +194,7 @@ def test_unknown_markup_is_an_error(myst, message):
 @pytest.mark.parametrize("names", [["start"], ["end"], ["start", "start", "end"]])
 def test_an_unmatched_solution_is_an_error(names):
     with pytest.raises(MarkupError, match="has no"):
-        list(handouts.without_solutions(handouts.Block(f"solution-{n}", "") for n in names))
+        list(without_solutions(parse("".join(f"```{{solution-{n}}}\n```\n" for n in names))))
 
 
 def test_a_bad_request_writes_nothing(tmp_path):

@@ -18,6 +18,8 @@ def test_a_seed_follows_the_name_and_the_term_alone(tmp_path):
     zoe, other = students(tmp_path, "Zoë A\nB\n")
     assert zoe.seed != other.seed
     assert students(tmp_path, "\ufefflate\r\n\r\n  Zoe\u0308   A \r\n")[1] == zoe
+    for encoding in ("utf-16", "cp1252"):
+        assert students(tmp_path, "Zoë A\r\n".encode(encoding)) == [zoe]
     assert students(tmp_path, "Zoë A", term="resit")[0].seed != zoe.seed
 
 
@@ -30,7 +32,7 @@ def test_any_name_makes_a_harmless_folder(name, folder):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(" \n", "no names"), ("A\nB\nA ", "'A' twice"), ("A".encode("utf-16"), "not UTF-8")],
+    [(" \n", "no names"), ("A\nB\nA ", "'A' twice"), (b"\x89PNG\0\0\1\2\0", "not text")],
 )
 def test_a_bad_roster_is_explained(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
@@ -58,6 +60,11 @@ def test_each_student_gets_their_own_run_and_no_work_is_lost(tmp_path, capsys, e
     assert key["before"].nunique() == 2
     expected = cd.study(exam, ratio=0.1, seed=listed[1].seed)
     assert key["before"][1] == pytest.approx(expected.mia_auc["original"], abs=1e-3)
+
+    text = nbformat.read(out / "key" / listed[1].folder / "hif.ipynb", 4).cells
+    text = " ".join(cell.source for cell in text if cell.cell_type == "markdown")
+    assert f"{key['before'][1]:.2f} to {key['shared'][1]:.2f}" in text
+    assert "{glue" not in text
 
     sheet = out / "students" / listed[1].folder / "hif.ipynb"
     code = "\n".join(cell.source for cell in nbformat.read(sheet, 4).cells)

@@ -86,7 +86,9 @@
       const id = `dial-${dial}`;
       const value = values.indexOf(Number(figure.dataset[dial]));
       add(controls, "label", { for: id }, `${DIALS[dial].name} ${DIALS[dial].symbol}`);
-      const input = add(controls, "input", { id, type: "range", max: values.length - 1, value });
+      // Or, after Back, the browser would move the slider to its old place and tell nobody.
+      const range = { id, type: "range", max: values.length - 1, value, autocomplete: "off" };
+      const input = add(controls, "input", range);
       const shown = add(controls, "span", { "aria-hidden": true });
       const choose = () => {
         along = dial;
@@ -132,6 +134,7 @@
     }
 
     update();
+    window.addEventListener("pageshow", update);
     new ResizeObserver(update).observe(holder);
   }
 

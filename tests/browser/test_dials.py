@@ -62,3 +62,13 @@ def test_without_scripts_the_page_points_to_its_table(browser, site):
     with opened(browser, site / PAGE, java_script_enabled=False) as (page, _):
         assert "needs JavaScript" in page.inner_text(".dials-figure")
         assert page.locator(".dials-data pre").is_visible()
+
+
+def test_after_back_the_controls_and_the_picture_agree(browser, site):
+    with opened(browser, site / PAGE) as (page, _):
+        page.get_by_label("Strength λ").press("Home")
+        page.goto((site / "book" / "index.html").as_uri())
+        page.go_back(wait_until="networkidle")
+        shown = page.inner_text(".dials-figure")
+        page.get_by_label("Strength λ").dispatch_event("input")
+        assert page.inner_text(".dials-figure") == shown

@@ -1,11 +1,11 @@
 """A teacher sets "exercise 21" from the book, and a student looks for it in a handout."""
 
-from plain_markdown import CHAPTERS, labels
+from labels import CHAPTERS, labels
 
 from .inspection import opened
 
 NUMBERS = """() => Object.fromEntries(
-    [...document.querySelectorAll(".exercise, .proof, div.math[id]")]
+    [...document.querySelectorAll(".exercise, .proof, div.math[id], figure[id^=fig-]")]
         .map(each => [each.id, each.querySelector(".caption-number, .eqno")])
         .filter(([id, number]) => number)
         .map(([id, number]) => [id.replace("equation-", ""), number.firstChild.data.trim()])

@@ -3,7 +3,10 @@
 import re
 import socket
 from pathlib import Path
+from urllib.request import url2pathname
+from zipfile import ZipFile
 
+import papermill
 import pytest
 from PIL import Image
 
@@ -94,3 +97,33 @@ def test_an_outside_request_would_be_caught_and_never_sent(faults_of, body):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):  # nobody has connected
             server.accept()
+
+
+@pytest.mark.parametrize("page", ["notebooks/edge", "book/reference/results-clue"])
+def test_on_a_phone_what_is_wide_scrolls_and_says_so(browser, site, page):
+    with opened(browser, site / f"{page}.html") as (tab, _):
+        assert min(each.bounding_box()["width"] for each in tab.locator("figure img").all()) >= 600
+        assert tab.locator("figure .sideways-hint").first.is_visible()
+
+
+def test_a_click_on_any_part_of_a_solutions_title_unfolds_it(browser, site):
+    with opened(browser, site / "notebooks" / "hif.html") as (page, faults):
+        solution = page.locator(".solution").first
+        for part in solution.locator("> .admonition-title *").all():
+            before = "toggle-hidden" in solution.get_attribute("class")
+            part.dispatch_event("click")
+            assert ("toggle-hidden" in solution.get_attribute("class")) != before
+        assert not faults
+
+
+def test_each_download_is_plain_and_one_runs_in_an_empty_folder(browser, site, tmp_path):
+    with opened(browser, site / "notebooks" / "forgetting.html") as (page, _):
+        links = page.eval_on_selector_all(".downloads a", "all => all.map(a => a.pathname)")
+    notebook, handout, archive = (Path(url2pathname(link)) for link in links)
+    with ZipFile(archive) as files:
+        assert len(files.namelist()) == 2 * CONTENTS.count("file: notebooks/")
+        assert files.read("notebooks/forgetting.ipynb") == notebook.read_bytes()
+        assert files.read("handouts/forgetting.ipynb") == handout.read_bytes()
+        assert not any(re.search(rb"\{(ref|glue|cite)", files.read(n)) for n in files.namelist())
+    papermill.execute_notebook(notebook, tmp_path / "run.ipynb", cwd=tmp_path)
+    assert (tmp_path / "outputs" / "forgetting-comparison.csv").exists()

@@ -1,0 +1,116 @@
+"""Draw one student's task. Each has three vendors, of whom one really retrained.
+
+Each random choice has a seed of its own, so that a seed which a student recovers opens no other.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from safetensors.torch import save
+from torch.nn import functional
+
+from unlearnkit import cd, vision
+from unlearnkit.cd.models.storage import as_bytes
+from unlearnkit.vision.networks.storage import pack_model
+
+VENDORS = "ABC"
+SUSPECTS, CLASSES = 40, 8
+
+
+class Vendor(NamedTuple):
+    files: dict[str, bytes]
+    """What the student gets, by the ends of their names."""
+    truth: dict[str, list[float | None]]
+    """For each question, the right value for each suspect or picture."""
+
+
+def _seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**31))
+
+
+def students(method: str, random: np.random.Generator) -> Vendor:
+    """A model of a simulated exam, and suspects of whom half sat it and then asked to leave."""
+    exam = cd.simulate(students=600, items=30, skills=4, seed=_seed(random))
+    drawn = random.choice(exam.students, 3 * SUSPECTS // 2, replace=False).tolist()
+    leavers, absent, strangers = np.reshape(drawn, (3, -1)).tolist()
+    unseen = absent + strangers + leavers * (method == "retrained")
+    known = exam.select(~exam.answered_by(unseen))  # their rows stay, as they were drawn
+    settings = cd.Settings(epochs=4, learning_rate=0.005)
+    model = cd.train(known, seed=_seed(random), settings=settings)
+    if method != "retrained":
+        edit = {"strength": random.uniform(0.5, 0.7)} | ({"beta": 0.1} if method == "hif" else {})
+        model = cd.forget(model, known, leavers, method=method, **edit)
+    suspects, scores = random.permutation(leavers + absent).tolist(), exam.mean_scores()
+    files = {".safetensors": as_bytes(model)}
+    for name, ids in (("suspects", suspects), ("strangers", strangers)):
+        files[f"-{name}.txt"] = "".join(f"{each}\n" for each in ids).encode()
+    truth = {"member": [float(each in leavers) for each in suspects]}
+    return Vendor(files, truth | {"score": [scores[s] if s in leavers else None for s in suspects]})
+
+
+def classes(method: str, random: np.random.Generator) -> Vendor:
+    """A network for made-up signs, which has forgotten one of them, and pictures to sort."""
+    generator = torch.Generator().manual_seed(_seed(random))
+    coarse = torch.randn(CLASSES, 1, 6, 6, generator=generator)
+    signs = functional.interpolate(coarse, 12, mode="bicubic")
+
+    def draw(each: int) -> vision.Split:
+        labels = torch.randperm(CLASSES * each, generator=generator) % CLASSES
+        corners = torch.randint(3, (len(labels), 2), generator=generator).tolist()
+        cut = torch.stack(
+            [signs[n, :, y : y + 10, x : x + 10] for n, (y, x) in zip(labels, corners, strict=True)]
+        )
+        noisy = cut + 0.8 * torch.randn(cut.shape, generator=generator)
+        return vision.Split((128 + 40 * noisy).clamp(0, 255).byte(), labels)
+
+    names = tuple(f"sign {number}" for number in range(CLASSES))
+    data, label = (
+        vision.ImageData("signs", names, draw(100), draw(40)),
+        int(random.integers(CLASSES)),
+    )
+    without = label if method == "retrained" else None
+    model = vision.train(data, "cnn", without=without, seed=_seed(random), epochs=6)
+    if method != "retrained":
+        name = {"last layer": "clue-dependable", "drift": "drift"}[method]
+        model = vision.forget(model, *data.forget_set(label), method=name, seed=_seed(random))
+    others = draw(20)
+    others = others[others.labels != label]
+    pictures = {"others": others.images, "labels": others.labels, "unsorted": data.test.images}
+    files = {
+        ".safetensors": pack_model(model, forgotten=label),
+        "-pictures.safetensors": save(pictures),
+    }
+    return Vendor(files, {"member": (data.test.labels == label).double().tolist()})
+
+
+class Assignment(NamedTuple):
+    draw: Callable[[str, np.random.Generator], Vendor]
+    methods: tuple[str, ...]
+    """The first is the honest one."""
+    questions: dict[str, tuple[float, float, float]]
+    """Each one's marks for a vendor, and the figures that earn none of them and all of them."""
+
+
+ASSIGNMENTS = {
+    "students": Assignment(
+        students, ("retrained", "hif", "fim"), {"member": (2, 0.6, 0.85), "score": (1.5, 0.4, 0.8)}
+    ),
+    "classes": Assignment(
+        classes, ("retrained", "last layer", "drift"), {"member": (3.5, 0.8, 0.98)}
+    ),
+}
+
+
+def draw_task(name: str, entropy: bytes) -> tuple[dict[str, bytes], dict[str, Any]]:
+    """The files of one task by their names, and its key."""
+    random, assignment = np.random.default_rng(list(entropy)), ASSIGNMENTS[name]
+    files, key = {}, {}
+    for vendor, method in zip(
+        VENDORS, random.permutation(assignment.methods).tolist(), strict=True
+    ):
+        made = assignment.draw(method, random)
+        files |= {f"{vendor}{end}": content for end, content in made.files.items()}
+        key[vendor] = {"method": method} | made.truth
+    return files, key
