@@ -56,6 +56,7 @@ results-audit: $(READY)  ## remake the audits of a student and of a class
 	$(BIN)/python -m benchmarks.classes.tune_regrow
 	$(BIN)/python -m benchmarks.classes.audit_classes
 	$(BIN)/python -m benchmarks.audit_tables
+	$(BIN)/python -m benchmarks.findings
 
 # Without their requirements: BackPACK asks for torchvision, which would replace the CPU's torch.
 peers: $(READY)

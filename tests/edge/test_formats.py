@@ -291,6 +291,17 @@ def test_a_module_of_your_own_goes_in_and_comes_out():
         vision.wrap(mine, NAMES[:2], 8)
 
 
+def test_of_large_pictures_only_a_few_batches_are_used():
+    mine, counts = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3)), []
+    mine[2].weight.data = 3 * torch.eye(3)
+    model = vision.wrap(mine, NAMES, 224)
+    images = torch.rand(64, 3, 224, 224) * torch.tensor([1, 0.2, 0.2]).view(3, 1, 1)
+    with mine[0].register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):
+        outcome = edge.forget_class(model, images, "red")
+    assert (sum(counts), max(counts)) == (36 + 6 + 2, 6)
+    assert outcome.model(images).argmax(1).ne(0).all()
+
+
 def test_no_picture_runs_through_the_body_twice(cnn, twos):
     counts = []
     with cnn.body.register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):

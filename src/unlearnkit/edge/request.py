@@ -26,7 +26,8 @@ from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.methods import forget, resolve
 
 CHECKED = 256  # the most images on which a model is tried, before and after
-TEACHER = 32  # images for the default teacher. Large ones are slow, so of those it gets one batch.
+TEACHER = 32  # images that the default recipe's teacher sees
+BATCHES = 6  # Large images are slow. That recipe gets so many batches of them, and its teacher one.
 MARGIN = 10.0  # logits by which a sealed class lies below the others' mean
 
 
@@ -77,8 +78,10 @@ def forget_class(
         check_request(model, images[:1], index)
         if seen := last_layer_of(model, like(model, images[:1])):
             model = seen[1]
-        if method != "mask" and len(batch := in_batches(images)[0]) < min(len(images), TEACHER):
-            settings = {"teacher_images": len(batch)} | settings
+        if (batch := len(in_batches(images)[0])) < min(len(images), TEACHER):  # they are large
+            rows = torch.linspace(0, len(images) - 1, min(len(images), BATCHES * batch))
+            images = images[rows.round().long()]
+            settings = settings if method == "mask" else {"teacher_images": batch} | settings
     images = check_request(model, images, index).images
     gone = tuple(sorted({*card.forgotten, index}))
     if len(gone) == len(card.classes):

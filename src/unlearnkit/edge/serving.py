@@ -1,5 +1,6 @@
 """The ``forget-class`` command: from files to files, with a report of the outcome and its cost."""
 
+import gc
 import hashlib
 import json
 import os
@@ -61,6 +62,20 @@ def as_json(report: dict[str, Any]) -> bytes:
     return f"{json.dumps(report, indent=2)}\n".encode()
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports make millions of lasting objects, and searching them for garbage takes a second."""
+    cold = gc.isenabled() and "torch" not in sys.modules
+    if cold:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if cold:
+            gc.freeze()
+            gc.enable()
+
+
 def _serve(
     write: Callable[[Path, bytes], None],
     *,
@@ -91,7 +106,7 @@ def _serve(
         yield
         phases[name] = {"wall_s": time.perf_counter() - start, "peak_mb": own_peak_mb()}
 
-    with phase("start", "Loading torch and the model"):
+    with phase("start", "Loading torch and the model"), _uncollected():
         import torch
 
         from unlearnkit.edge import effects

@@ -4,7 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from unlearnkit._core.checks import require_extra
 from unlearnkit.edge.formats.base import ModelFile
@@ -45,6 +46,8 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
         facts |= {"image_shape": (channels, side, side)}  # type: ignore[dict-item]
     facts |= Processor(source, channels).facts() if stated else {}
     model = dressed(network.float(), with_size(facts | given, channels, source), source)
+    if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
+        model.normalise.register_forward_hook(_channels_last)
     kept = [Path(stated).read_bytes()] if stated else []
 
     def pack(edited: nn.Module) -> list[bytes]:
@@ -59,3 +62,8 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
 
     sources = tuple(file for file in folder.iterdir() if file.is_file())
     return ModelFile(model, sources, pack, NAMES + (PROCESSOR,) * len(kept))
+
+
+def _channels_last(_: nn.Module, __: object, images: Tensor) -> Tensor:
+    """The layout in which a CPU convolves faster."""
+    return images.contiguous(memory_format=torch.channels_last)
