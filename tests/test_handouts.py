@@ -177,7 +177,7 @@ def test_a_stored_table_is_included():
     ("myst", "message"),
     [
         ("```{margin}\nAside\n```", r"directive \{margin\}"),
-        ("```{note}\n:::{solution} a\nSecret\n:::\n```", r"directive \{solution\}"),
+        ("```{note}\n\n:::{solution} a\nSecret\n:::\n```", r"directive \{solution\}"),
         ("- a\n  ```{solution} a\n  Secret\n  ```", r"directive \{solution\}"),
         ("{abbr}`AUC`", r"role \{abbr\}"),
         ("{ref}`a <nowhere>`", "label 'nowhere'"),
