@@ -16,7 +16,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from plain_markdown import Page, folded
 
-from unlearnkit.chapter.run import literal
+from unlearnkit._core.text import literal
 
 GLUED = "application/papermill.record/"
 FIELD = "\0"  # stands on each side of a value that only the student's own run can give

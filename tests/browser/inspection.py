@@ -30,7 +30,7 @@ MATHS = r"""() => {
   for (const each of prose.querySelectorAll("pre, code, script, .math, mjx-container")) {
     each.remove();
   }
-  const stray = prose.textContent.match(/\$\$|\$[^\s$][^$]{0,80}\$|\\[a-z]{2,}/g) ?? [];
+  const stray = prose.textContent.match(/\$\$|\$[^\s$][^$]{0,80}\$|\\[a-z]{2,}|```/g) ?? [];
   return [...[...raw, ...wrong].map((each) => each.textContent), ...stray];
 }"""
 

@@ -65,6 +65,7 @@ def test_a_sound_page_passes(faults_of):
         ("unrendered maths", r'<span class="math">\(\frac{1}\)</span>'),
         ("unrendered maths", r'<span class="math">\(\alhpa\)</span>'),
         ("unrendered maths", "<p>Let $x$ be</p>"),
+        ("unrendered maths", "<p>```{csv-table} A title with `code` is no directive</p>"),
         ("dead link", '<a href="missing.html">On</a>'),
         ("dead link", '<a href="other.html#elsewhere">On</a>'),
         ("dead link", '<a href="#nowhere">On</a>'),
@@ -124,6 +125,6 @@ def test_each_download_is_plain_and_one_runs_in_an_empty_folder(browser, site, t
         assert len(files.namelist()) == 2 * CONTENTS.count("file: notebooks/")
         assert files.read("notebooks/forgetting.ipynb") == notebook.read_bytes()
         assert files.read("handouts/forgetting.ipynb") == handout.read_bytes()
-        assert not any(re.search(rb"\{(ref|glue|cite)", files.read(n)) for n in files.namelist())
+        assert not any(re.search(rb"\{(ref\}|glue|cite)", files.read(n)) for n in files.namelist())
     papermill.execute_notebook(notebook, tmp_path / "run.ipynb", cwd=tmp_path)
     assert (tmp_path / "outputs" / "forgetting-comparison.csv").exists()

@@ -52,3 +52,9 @@ def separator_of(lines: Iterable[str]) -> tuple[str, int]:
 def counted(number: int, noun: str) -> str:
     """As in "1 student" and "2,000 students"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def literal(text: str) -> str:
+    """Text that Markdown shows as it is. A dollar sign in its own element starts no maths."""
+    escaped = re.sub(r"[][\\`*_<>&|~$]", lambda mark: f"&#{ord(mark[0])};", text)
+    return escaped.replace("&#36;", "<span>&#36;</span>")

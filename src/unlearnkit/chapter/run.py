@@ -2,7 +2,6 @@
 
 import html
 import io
-import re
 import tempfile
 import warnings
 from collections.abc import Mapping
@@ -19,10 +18,11 @@ from myst_nb import glue
 from unlearnkit import cd
 from unlearnkit._core.files import write_atomically
 from unlearnkit._core.spreadsheets import as_html, write_csv
+from unlearnkit._core.text import literal
 from unlearnkit.cd.data.datasets import PUBLISHED, SimulatedDataWarning
 from unlearnkit.chapter.exercises import Checker, fingerprint
 from unlearnkit.chapter.parameters import EXAM_CHECKS, Checks, check
-from unlearnkit.plots.style import GREY, plain
+from unlearnkit.plots.style import GREY, LABELS, plain
 
 
 class Run:
@@ -77,6 +77,9 @@ class Run:
     def show(self, table: pd.DataFrame, *, digits: int = 3, source: str | None = None) -> None:
         """Show a table, and save nothing."""
         source = source or self.source
+        for axis in ("index", "columns"):  # a method has the name here that it has in a figure
+            if {"original", "retrain"} & set(getattr(table, axis)):
+                table = table.rename(LABELS, axis=axis)  # type: ignore[call-overload]
         page = as_html(table, digits)
         label = f'<p class="data-source">Data: {html.escape(source)}</p>'
         bundle = {
@@ -102,12 +105,6 @@ class Run:
     def claim(self, statement: str, holds: Any) -> None:
         """Print whether a statement holds. nbval compares these lines with the committed ones."""
         print(f"{'yes' if holds else 'NO '}  {statement}")
-
-
-def literal(text: str) -> str:
-    """Text that Markdown shows as it is. A dollar sign in its own element starts no maths."""
-    escaped = re.sub(r"[][\\`*_<>&|~$]", lambda mark: f"&#{ord(mark[0])};", text)
-    return escaped.replace("&#36;", "<span>&#36;</span>")
 
 
 class Chapter(Run):

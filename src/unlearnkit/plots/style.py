@@ -41,6 +41,7 @@ _METHODS = {
     name: (name.upper(), GREY, "-")
     for name in ("ga", "rl", "iu", "be", "bs", "lu", "unsir", "zsu", "sfu", "delete")
 }
+LABELS = {name: label for name, (label, _, _) in _METHODS.items()}
 
 
 def look(name: str) -> dict[str, Any]:
