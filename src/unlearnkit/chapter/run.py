@@ -79,7 +79,7 @@ class Run:
         source = source or self.source
         for axis in ("index", "columns"):  # a method has the name here that it has in a figure
             if {"original", "retrain"} & set(getattr(table, axis)):
-                table = table.rename(LABELS, axis=axis)  # type: ignore[call-overload]
+                table = table.rename(LABELS, axis=axis)
         page = as_html(table, digits)
         label = f'<p class="data-source">Data: {html.escape(source)}</p>'
         bundle = {
