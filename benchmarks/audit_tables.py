@@ -164,7 +164,7 @@ def headline() -> None:
     airplanes = stored("audit-class-runs").query("label == 'airplane'")
     images = airplanes.groupby("method").mean(numeric_only=True)
     images = images.loc[["original", "clue-listing", "clue-dependable", "regrow", "retrain"]]
-    auc, share = "Attack's AUC on ASSISTments; 0.5 is a guess", "CIFAR-10's airplanes found, %"
+    auc, share = "Attack's AUC on ASSISTments", "CIFAR-10's airplanes found, %"
     panels = [
         (people["paper"], "A student: the paper's attack", auc, 1),
         (people[["u_lira", "unblurred"]].max(axis=1), "U-LiRA, at its best", auc, 1),
