@@ -24,15 +24,14 @@ SHORT = {
     "test_loss": "Test loss",
 }
 TALLIES = {"tally-original": "original", "tally-drop-rows": "drop-rows", "tally": "Subtracted"}
-MEASURES = {"ua": "UA ↓", "ra": "RA ↑", "ta": "TA ↑", "mia": "MIA ↑", "gap": "Gap ↓"}
 
 
 def labelled(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index().replace(TITLES | {"sequence": "Erase, 20 requests"})
     if "method" in table:
         table["method"] = [look(name)["label"] for name in table["method"]]
-    names = {"dataset": "Data", "method": "Model", "label": "Class", "seed": "Seed"}
-    return table.rename(columns=names | SHORT | CHECKS | MEASURES)
+    names = {"dataset": "Data", "method": "Model", "label": "Class", "seed": "Seed", "ta": "TA ↑"}
+    return table.rename(columns=names | SHORT | CHECKS)
 
 
 def with_intervals(runs: pd.DataFrame, by: list[str], column: str, digits: int) -> pd.Series:

@@ -1,7 +1,7 @@
 """Audit each way of forgetting a class, on classes that nothing was tuned on.
 
 Each seed has a retrained network of its own. Frogs have one seed.
- An interrupted run goes on where it stopped.
+An interrupted run goes on where it stopped.
 """
 
 import warnings

@@ -14,20 +14,19 @@ from unlearnkit.methods._support.classifier import (
     FORGOTTEN,
     NotForgottenWarning,
     in_batches,
-    like,
     predict,
 )
 from unlearnkit.methods._support.copying import copy_of
 from unlearnkit.methods._support.head import require_head
 from unlearnkit.methods._support.request import check_images, check_request
+from unlearnkit.methods.recipes import RECIPES
 from unlearnkit.methods.trials import Method
 from unlearnkit.vision.data.images import Label, class_indices
 from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.methods import forget, resolve
 
 CHECKED = 256  # the most images on which a model is tried, before and after
-TEACHER = 32  # images that the default recipe's teacher sees
-BATCHES = 6  # Large images are slow. That recipe gets so many batches of them, and its teacher one.
+BATCHES = 6  # Large images are slow. Our recipe gets so many batches of them, and its teacher one.
 MARGIN = 10.0  # logits by which a sealed class lies below the others' mean
 
 
@@ -76,9 +75,10 @@ def forget_class(
     if method in ("clue-dependable", "mask") and settings.get("mask", "head") == "head":
         images = check_images(images)
         check_request(model, images[:1], index)
-        if seen := last_layer_of(model, like(model, images[:1])):
+        if seen := last_layer_of(model, images):
             model = seen[1]
-        if (batch := len(in_batches(images)[0])) < min(len(images), TEACHER):  # they are large
+        taught = images[: RECIPES["dependable"].teacher_images]
+        if (batch := len(in_batches(images)[0])) < len(taught):  # they are large
             rows = torch.linspace(0, len(images) - 1, min(len(images), BATCHES * batch))
             images = images[rows.round().long()]
             settings = settings if method == "mask" else {"teacher_images": batch} | settings

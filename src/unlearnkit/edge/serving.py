@@ -25,7 +25,6 @@ def forget_class(*, report: Path | None, threads: int | None, meter: str, **requ
     os.environ.update(thread_limit(threads))
     source = edge.find_meter(meter)
     if isinstance(source, edge.MeterLog):
-        check_outputs([report], [source.path])
         request["inputs"] = [source.path]
     with writing_together() as write:
         with source.recording():
