@@ -236,6 +236,13 @@ def test_a_hugging_face_folder_comes_back_as_one(kind, dtype):
     assert json.loads(Path("newer/config.json").read_text())["unlearnkit_forgotten"] == [0, 1]
 
 
+def test_a_folder_that_an_earlier_release_wrote_keeps_its_request_in_force():
+    folder = FIXTURES / "hugging-face-note-1"
+    assert edge.open_model(folder).model.card == vision.Card(tuple(NAMES), (3, 32, 32), (0,))
+    assert forget(f"{shlex.quote(str(folder))} --out new", "green") == 0
+    assert (loaded("new")[1].argmax(1) == 2).all()
+
+
 def test_pictures_reach_it_as_its_own_processor_gives_them():
     save_classifier("resnet")
     model = edge.open_model("old").model
