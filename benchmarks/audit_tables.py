@@ -140,7 +140,7 @@ def classes() -> None:
     table = pd.DataFrame(rows).T.rename_axis(["label", "method"])
     save("audit-class-closed", labelled(table))
 
-    trials = stored("regrow-trials-runs").set_index("method")
+    trials = stored("regrow-trials-runs").set_index(["label", "method"])
     shown = ["ta", "threshold", "probe", "deep_probe", "relearn_1", "relearn_5", "relearn_25"]
     save("regrow-trials", labelled(trials[shown]).pipe(_whole), digits=1)
 

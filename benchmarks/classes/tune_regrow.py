@@ -1,4 +1,4 @@
-"""Vary regrow and the fine-tune on birds, which the audit does not report."""
+"""Vary regrow and the fine-tune on birds and babies, which the audit does not report."""
 
 import torch
 
@@ -7,23 +7,28 @@ from benchmarks.records import save, save_provenance
 from unlearnkit import vision
 from unlearnkit._core.jobs import Rows
 
-LABEL, SEED = "bird", 100
-TRIALS = {
+SEED = 100
+BOTH = {
     "Regrown": {},
-    "Regrown, no class maps": {"imitation": 0},
     "Regrown, no blinding": {"blinding": 0},
     "Regrown, blinding 1.5": {"blinding": 1.5},
-    "Regrown, keep 0": {"keep": 0},
-    "Regrown, keep 0.7": {"keep": 0.7},
+    "Regrown, 1 block": {"blocks": 1},
+    "Regrown, 3 blocks": {"blocks": 3},
+}
+BIRDS = {
+    "Regrown, keep 0.3": {"keep": 0.3},
+    "Regrown, no class maps": {"imitation": 0},
     "Regrown, 200 steps": {"steps": 200},
     "Regrown on the birds themselves": {"lessons": ...},
 } | {f"Fine-tuned at {rate}": {"muon_rate": rate} for rate in (0.01, 0.025, 0.05)}
+BABIES = {f"Regrown, keep {keep}": {"keep": keep} for keep in (0, 0.3, 1)}
+TRIALS = {("cifar10", "bird"): BOTH | BIRDS, ("cifar100", "baby"): BOTH | BABIES}
 
 
-def trial(name: str) -> Rows:
-    case, settings = Case("cifar10", LABEL, SEED), TRIALS.get(name)
+def trial(dataset: str, label: str, name: str) -> Rows:
+    case, settings = Case(dataset, label, SEED), TRIALS[dataset, label].get(name)
     if settings is None:
-        model = vision.pretrained(without=LABEL if name == "retrain" else None)
+        model = vision.pretrained(f"resnet20-{dataset}", case.label if name == "retrain" else None)
     elif "muon_rate" in settings:
         model = vision.fine_tune(case.original, case.retained, seed=SEED, **settings)
     else:
@@ -34,10 +39,14 @@ def trial(name: str) -> Rows:
 
 def main() -> None:
     torch.set_num_threads(1)
-    cells = [{"name": name} for name in ("original", "retrain", *TRIALS)]
+    cells = [
+        {"dataset": dataset, "label": label, "name": name}
+        for (dataset, label), trials in TRIALS.items()
+        for name in ("original", "retrain", *trials)
+    ]
     runs = vision.Runner(-1).run(trial, cells, "trials")
     save("regrow-trials-runs", runs.drop(columns=["neighbours", "kernel"]), digits=2)  # held back
-    save_provenance("regrow-trials", "CIFAR-10; 256 birds", [SEED], also=())
+    save_provenance("regrow-trials", "CIFAR-10 and CIFAR-100; 256 forget images", [SEED], also=())
 
 
 if __name__ == "__main__":

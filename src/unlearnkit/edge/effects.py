@@ -93,8 +93,8 @@ def depth(old: nn.Module, new: nn.Module, method: str) -> str:
         )
     if method == "regrow":
         return (
-            "The last stage was regrown without the class, which makes it harder to bring back, "
-            "and the early layers keep what they knew."
+            "The last blocks were regrown without the class, which makes it harder to bring back, "
+            "and the earlier layers keep what they knew."
         )
     return (
         f"{len(layers)} layers were adjusted and none was replaced, which in our audits leaves a "

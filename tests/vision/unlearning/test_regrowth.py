@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from unlearnkit import vision
+from unlearnkit.methods._support.request import check_request
 from unlearnkit.vision.unlearning import regrowth
 from unlearnkit.vision.unlearning.stages import stages_of
 
@@ -106,6 +107,8 @@ def test_bad_requests(cnn, twos, digits):
         vision.regrow(cnn, *twos, lessons=torch.rand(2, 1, 9, 9))
     with pytest.raises(ValueError, match="steps"):
         vision.regrow(cnn, *twos, steps=0)
+    with pytest.raises(ValueError, match="blocks"):
+        vision.regrow(cnn, *twos, blocks=0)
     with pytest.raises(ValueError, match="must be a Split"):
         vision.fine_tune(cnn, twos[0])
     with pytest.raises(ValueError, match="Did you mean 'epochs'"):
@@ -140,3 +143,30 @@ def test_what_is_readable_is_what_a_ridge_regression_explains():
     expected = torch.tensor([fitted.tolist(), y.ravel().tolist()]).cov()
     assert abs(regrowth._readable(x, y) - expected[0, 1] / expected[1, 1]) < 1e-4
     assert regrowth._readable(x, noise) < 0.03
+    both = regrowth._readable(x, torch.cat([y, 1000 * noise], dim=1))  # units do not count
+    assert abs(both - (regrowth._readable(x, y) + regrowth._readable(x, noise)) / 2) < 1e-5
+
+
+def test_a_telltale_is_the_direction_of_a_discriminant_analysis(cnn, digits):
+    from sklearn.covariance import ShrunkCovariance
+
+    own, others = digits.train[digits.train.among([2, 5])], digits.test.images
+    request = check_request(cnn, own.images, own.labels)
+    found = regrowth._telltales(cnn, cnn.head, request, others).double()
+    fitted = ShrunkCovariance(shrinkage=1 / 11).fit(vision.features(cnn, others).double())
+    for column, label in enumerate((2, 5)):
+        mean = vision.features(cnn, own.images[own.labels == label]).double().mean(0).numpy()
+        expected = torch.tensor(fitted.precision_ @ (mean - fitted.location_)) / 1.1
+        assert found[:, column].allclose(expected, atol=1e-3 * expected.abs().max())
+
+
+@pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
+@pytest.mark.parametrize(("blocks", "first"), [(1, 8), (2, 7), (3, 6), (99, 6)])
+def test_only_the_last_blocks_change(blocks, first):
+    model = vision.pretrained()
+    images = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    early, late, head = stages_of(model, images).last(blocks)
+    assert head(late(early(images)).mean((2, 3))).allclose(model(images), atol=1e-4)
+    regrown = vision.regrow(model, images, 2, lessons=images[:1], steps=1, blocks=blocks)
+    assert list(map(same, regrown.blocks, model.blocks)) == [n < first for n in range(9)]
+    assert regrown(images).isfinite().all()

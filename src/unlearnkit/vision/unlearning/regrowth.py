@@ -1,7 +1,7 @@
-"""Forget a class below the last layer: draw the last stage afresh, and teach it the other classes.
+"""Forget a class below the last layer: draw the last blocks afresh, and teach them the others.
 
-Small edits to that stage leave traces that a probe finds. One that starts from mostly random
-weights knows little but what it is taught, which is the old model's view of the other classes.
+Small edits to those blocks leave traces that a probe finds. Blocks that start from random weights
+know little but what they are taught, which is the old model's view of the other classes.
 """
 
 from typing import Any
@@ -15,12 +15,12 @@ from unlearnkit._core.progress import progress
 from unlearnkit.methods._support.classifier import check_outcome, in_batches, like, predict
 from unlearnkit.methods._support.copying import Model, copy_of, editable_copy
 from unlearnkit.methods._support.descent import MOMENTUM
-from unlearnkit.methods._support.head import Head
+from unlearnkit.methods._support.head import Head, head_inputs, pool
 from unlearnkit.methods._support.request import Request, check_images, check_request
 from unlearnkit.vision.networks.fitting import normalised
 from unlearnkit.vision.networks.schedules import muon_step
 from unlearnkit.vision.unlearning.repainting import gone_classes, stand_ins as stand_ins
-from unlearnkit.vision.unlearning.stages import stages_of
+from unlearnkit.vision.unlearning.stages import Stages, stages_of
 
 TEMPERATURE = 2.0
 MUON_RATE, ADAM_RATE = 0.03, 0.01  # for the convolutions, and for everything else
@@ -36,17 +36,18 @@ def regrow(
     *,
     lessons: Tensor | None = None,
     steps: int = 400,
+    blocks: int = 2,
     keep: float | None = None,
     imitation: float = 3.0,
     blinding: float = 0.4,
     seed: int = 0,
 ) -> Model:
-    """Forget the classes in ``labels`` with no retain data, by replacing the model's last stage.
+    """Forget the classes in ``labels`` with no retain data, by replacing the model's last blocks.
 
-    That stage and the last layer are mostly drawn afresh, and then distilled from the old ones:
-    from their answers and their maps of the other classes. Their map of a forgotten class serves
-    only as what the new stage must not be able to draw. This goes deeper than CLUE, and costs
-    accuracy and time. The early layers are kept, with whatever they know.
+    Those blocks and the last layer are drawn afresh, and then distilled from the old ones: from
+    their answers and their maps of the other classes. Their maps of a forgotten class serve only
+    as what the new blocks must not be able to draw. This goes deeper than CLUE, and costs accuracy
+    and time. The earlier layers are kept, with whatever they know.
 
     Args:
         model: A convolutional network with BatchNorm, whose last layer reads averaged maps. Its
@@ -54,24 +55,27 @@ def regrow(
             ``halves`` says, as ``ResNet20``'s does. Any other is refused, with the reason.
         images: Images of the classes to forget, in [0, 1].
         labels: Their classes. Any that the model masks, or that its card lists as forgotten, are
-            left out of the new stage too.
+            left out of the new blocks too.
         lessons: The images to distil on, which need no labels. By default :func:`stand_ins` makes
             them. Real images of the other classes are better, if you may use some.
         steps: The number of training steps.
-        keep: The correlation of the new stage's first weights with the old ones. 0 discards them,
-            which goes deepest and costs most. By default it is 0.3, or 0.7 with over 20 classes.
+        blocks: At most so many blocks are replaced, from the end of the last stage. A block is one
+            of that stage's modules that holds a convolution. More go deeper, and cost more.
+        keep: The correlation of the new blocks' first weights with the old ones. 0 discards them,
+            which goes deepest and costs most. By default it is 0, or 0.7 with over 20 classes.
         imitation: The weight of the loss on the other classes' maps, which keeps the accuracy.
-        blinding: The weight of the loss that keeps the forgotten class's map unreadable.
+        blinding: The weight of the loss that keeps the forgotten class's maps unreadable.
         seed: Decides each random draw.
     """
     COUNT.check("steps", steps)
+    COUNT.check("blocks", blocks)
     FRACTION.check("keep", keep or 0)
     Range(0).check("imitation", imitation)
     Range(0).check("blinding", blinding)
     request = check_request(model, images, labels)
     stages_of(model, request.images)
     gone = gone_classes(model, request)
-    keep = (0.3 if len(gone) <= 20 else 0.7) if keep is None else keep
+    keep = (0 if len(gone) <= 20 else 0.7) if keep is None else keep
     lessons = _lessons(model, request, gone, seed) if lessons is None else lessons
     lessons = like(model, check_images(lessons))
     if lessons.shape[1:] != request.images.shape[1:]:
@@ -80,7 +84,9 @@ def regrow(
             f"{tuple(request.images.shape[1:])}. Resize the lessons."
         )
     with editable_copy(model, seed) as student:
-        _distil(student, lessons, gone, steps, keep, imitation, blinding)
+        stages = stages_of(student, lessons).last(blocks)
+        telltales = _telltales(student, stages.head, request, lessons)
+        _distil(student, stages, lessons, gone, telltales, steps, keep, imitation, blinding)
     check_outcome(student, request.images, request.labels, "regrow")
     return student
 
@@ -101,21 +107,37 @@ def _lessons(model: nn.Module, request: Request, gone: Tensor, seed: int) -> Ten
     if unseen.sum() > len(gone) / 20:
         raise ValueError(
             f"regrow cannot repaint these images as the classes {unseen.nonzero()[:, 0].tolist()}, "
-            f"which the new stage would then lose. {remedy}"
+            f"which the new blocks would then lose. {remedy}"
         )
     return made
 
 
+def _telltales(model: nn.Module, head: Head, request: Request, lessons: Tensor) -> Tensor:
+    """For each class to forget, Fisher's direction from the lessons' features to its images'.
+
+    An attacker would look along it. With more classes than features, the class's own row will not
+    do in its place: that is a mixture of the other rows, whose maps must stay readable.
+    """
+    own, others = (pool(head_inputs(model, head, x)) for x in (request.images, lessons[:POOL]))
+    means = torch.stack([own[request.labels == each].mean(0) for each in request.labels.unique()])
+    spread = others.T.cov(correction=0).view(own.shape[1], -1)
+    ridge = (0.1 * spread.diag().mean() + 1e-6) * torch.eye(len(spread)).to(spread)
+    directions: Tensor = torch.linalg.solve(spread + ridge, (means - others.mean(dim=0)).T)
+    return directions
+
+
 def _distil(
-    model: Any,
+    model: nn.Module,
+    stages: Stages,
     lessons: Tensor,
     gone: Tensor,
+    telltales: Tensor,
     steps: int,
     keep: float,
     imitation: float,
     blinding: float,
 ) -> None:
-    early, late, head = stages_of(model, lessons)
+    early, late, head = stages
     old_late, old_head = copy_of(nn.ModuleList([late, head]))
     by_muon = normalised(model, lessons[:2])
     new = nn.ModuleList([late, head]).requires_grad_().train()
@@ -135,13 +157,15 @@ def _distil(
                 maps = torch.cat([early(_view(part)) for part in views])
             x = maps[torch.randint(POOL, (BATCH,))]
             x = x.lerp(x.roll(1, 0), torch.rand(BATCH, 1, 1, 1).to(x) / 2)  # blend them in pairs
-            taught = _class_maps(old_late(x), old_head, gone)
+            old = old_late(x)
+            taught = _class_maps(old, old_head, gone)
+            secrets = torch.cat([taught[..., gone], old.flatten(2).mT @ telltales], dim=2)
             answer = (_answer(taught, old_head).masked_fill(gone, -torch.inf)).softmax(dim=1)
         features = late(x)
         given = _class_maps(features, head, gone)
         # An answer is one lesson, and a map is one for each place, so the maps teach far faster.
         misfit = (given - taught)[..., ~gone].square().mean() / (taught[..., ~gone].var() + 1e-12)
-        trace = _readable(features.movedim(1, 3).flatten(0, 2), taught[..., gone].flatten(0, 1))
+        trace = _readable(features.movedim(1, 3).flatten(0, 2), secrets.flatten(0, 1))
         loss = functional.cross_entropy(_answer(given, head), answer)
         new.zero_grad()
         torch.autograd.backward(loss + imitation * misfit + blinding * trace)
@@ -184,14 +208,13 @@ def _answer(maps: Tensor, head: Head | Any) -> Tensor:
     return (maps.mean(dim=1) + (0 if head.bias is None else head.bias)) / TEMPERATURE
 
 
-def _readable(features: Tensor, secret: Tensor) -> Tensor:
-    """The share of the secret's variance that a ridge regression on the features explains."""
-    features, secret = features - features.mean(dim=0), secret - secret.mean(dim=0)
-    features = features / (features.square().mean(dim=0) + 1e-6).sqrt()
-    spread = features.T @ features / len(features) + 0.05 * torch.eye(features.shape[1]).to(secret)
-    shared = features.T @ secret / len(features)
-    explained: Tensor = (shared * torch.linalg.solve(spread, shared)).sum()
-    return explained / (secret.square().mean(dim=0).sum() + 1e-12)
+def _readable(features: Tensor, secrets: Tensor) -> Tensor:
+    """The mean share of a secret's variance that a ridge regression on the features explains."""
+    centred = (each - each.mean(dim=0) for each in (features, secrets))
+    x, y = (each / (each.square().mean(dim=0) + 1e-6).sqrt() for each in centred)
+    spread, shared = x.T @ x / len(x) + 0.05 * torch.eye(x.shape[1]).to(x), x.T @ y / len(x)
+    explained: Tensor = (shared * torch.linalg.solve(spread, shared)).sum(dim=0)
+    return explained.mean()
 
 
 def _view(images: Tensor) -> Tensor:

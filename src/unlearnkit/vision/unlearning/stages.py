@@ -19,6 +19,17 @@ class Stages(NamedTuple):
     late: nn.Module
     head: Head
 
+    def last(self, blocks: int) -> "Stages":
+        """The same model, with only so many blocks in ``late``: modules that hold a convolution."""
+        row = list(self.late) if type(self.late) is nn.Sequential else []
+        starts = [
+            n for n, part in enumerate(row) if any(isinstance(x, nn.Conv2d) for x in part.modules())
+        ]
+        if len(starts) <= blocks:
+            return self
+        kept, late = nn.Sequential(*row[: starts[-blocks]]), nn.Sequential(*row[starts[-blocks] :])
+        return Stages(lambda images: kept(self.early(images)), late, self.head)
+
 
 class _Call(NamedTuple):
     module: nn.Module
