@@ -11,17 +11,24 @@ SEED = 100
 BOTH = {
     "Regrown": {},
     "Regrown, no blinding": {"blinding": 0},
-    "Regrown, blinding 1.5": {"blinding": 1.5},
-    "Regrown, 1 block": {"blocks": 1},
-    "Regrown, 3 blocks": {"blocks": 3},
+    "Regrown, blinding 1": {"blinding": 1},
+    "Regrown, keep 0.3": {"keep": 0.3},
 }
 BIRDS = {
-    "Regrown, keep 0.3": {"keep": 0.3},
+    "Regrown, 1 block": {"blocks": 1},
+    "Regrown, 3 blocks": {"blocks": 3},
+    "Regrown, 2 disguised": {"disguised": 2},
+    "Regrown, 1 block, 2 disguised": {"blocks": 1, "disguised": 2},
     "Regrown, no class maps": {"imitation": 0},
     "Regrown, 200 steps": {"steps": 200},
     "Regrown on the birds themselves": {"lessons": ...},
 } | {f"Fine-tuned at {rate}": {"muon_rate": rate} for rate in (0.01, 0.025, 0.05)}
-BABIES = {f"Regrown, keep {keep}": {"keep": keep} for keep in (0, 0.3, 1)}
+BABIES = {
+    "Regrown, keep 1": {"keep": 1},
+    "Regrown, 2 blocks": {"blocks": 2},
+    "Regrown, none disguised": {"disguised": 0},
+    "Regrown, 6 disguised": {"disguised": 6},
+}
 TRIALS = {("cifar10", "bird"): BOTH | BIRDS, ("cifar100", "baby"): BOTH | BABIES}
 
 

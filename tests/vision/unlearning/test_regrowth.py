@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -107,8 +108,9 @@ def test_bad_requests(cnn, twos, digits):
         vision.regrow(cnn, *twos, lessons=torch.rand(2, 1, 9, 9))
     with pytest.raises(ValueError, match="steps"):
         vision.regrow(cnn, *twos, steps=0)
-    with pytest.raises(ValueError, match="blocks"):
-        vision.regrow(cnn, *twos, blocks=0)
+    for name, value in (("blocks", 0), ("keep", 2), ("disguised", 21), ("disguised", 0.5)):
+        with pytest.raises((TypeError, ValueError), match=name):
+            vision.regrow(cnn, *twos, **{name: value})
     with pytest.raises(ValueError, match="must be a Split"):
         vision.fine_tune(cnn, twos[0])
     with pytest.raises(ValueError, match="Did you mean 'epochs'"):
@@ -147,17 +149,29 @@ def test_what_is_readable_is_what_a_ridge_regression_explains():
     assert abs(both - (regrowth._readable(x, y) + regrowth._readable(x, noise)) / 2) < 1e-5
 
 
-def test_a_telltale_is_the_direction_of_a_discriminant_analysis(cnn, digits):
-    from sklearn.covariance import ShrunkCovariance
+@torch.no_grad()
+def test_a_disguise_moves_an_image_from_its_class_to_its_lookalikes(cnn, digits):
+    own, lessons = digits.train[digits.train.among([2, 5])][:12], digits.test.images[:100]
+    request, stay = check_request(cnn, own.images, own.labels), [0, 1, 3, 4, 6, 7, 8, 9]
+    found = regrowth._disguises(cnn, cnn.head, request, lessons, request.forgotten)
+    features, shares = vision.features(cnn, lessons), cnn(lessons)[:, stay].softmax(1)
+    centres = [np.average(features.numpy(), 0, each.numpy()) for each in shares.T]
+    for image, label, step in zip(own.images, own.labels, found, strict=True):
+        start = vision.features(cnn, own.images[own.labels == label]).mean(0)
+        goal = np.average(centres, 0, cnn(image[None])[0, stay].softmax(0).numpy())
+        assert (start + step).numpy() == pytest.approx(goal, abs=1e-3)
 
-    own, others = digits.train[digits.train.among([2, 5])], digits.test.images
-    request = check_request(cnn, own.images, own.labels)
-    found = regrowth._telltales(cnn, cnn.head, request, others).double()
-    fitted = ShrunkCovariance(shrinkage=1 / 11).fit(vision.features(cnn, others).double())
-    for column, label in enumerate((2, 5)):
-        mean = vision.features(cnn, own.images[own.labels == label]).double().mean(0).numpy()
-        expected = torch.tensor(fitted.precision_ @ (mean - fitted.location_)) / 1.1
-        assert found[:, column].allclose(expected, atol=1e-3 * expected.abs().max())
+
+def test_the_new_blocks_answer_the_forget_images_as_if_disguised(cnn, twos, made):
+    request = check_request(cnn, *twos)
+    steps = regrowth._disguises(cnn, cnn.head, request, made, request.forgotten)
+    goal = cnn.head(vision.features(cnn, twos[0]) + steps)
+
+    def miss(disguised):
+        model = vision.regrow(cnn, *twos, lessons=made, steps=100, disguised=disguised)
+        return (model(twos[0]) - goal)[:, ~request.forgotten].var(dim=1).mean()
+
+    assert miss(8) < miss(0) / 2
 
 
 @pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")

@@ -4,7 +4,7 @@ Small edits to those blocks leave traces that a probe finds. Blocks that start f
 know little but what they are taught, which is the old model's view of the other classes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,18 +15,28 @@ from unlearnkit._core.progress import progress
 from unlearnkit.methods._support.classifier import check_outcome, in_batches, like, predict
 from unlearnkit.methods._support.copying import Model, copy_of, editable_copy
 from unlearnkit.methods._support.descent import MOMENTUM
-from unlearnkit.methods._support.head import Head, head_inputs, pool
+from unlearnkit.methods._support.head import Head, head_inputs, head_logits, pool
 from unlearnkit.methods._support.request import Request, check_images, check_request
 from unlearnkit.vision.networks.fitting import normalised
 from unlearnkit.vision.networks.schedules import muon_step
 from unlearnkit.vision.unlearning.repainting import gone_classes, stand_ins as stand_ins
-from unlearnkit.vision.unlearning.stages import Stages, stages_of
+from unlearnkit.vision.unlearning.stages import stages_of
 
 TEMPERATURE = 2.0
 MUON_RATE, ADAM_RATE = 0.03, 0.01  # for the convolutions, and for everything else
 BATCH = 40
 POOL, REUSE = 864, 200  # so many views go through the early layers, and serve for so many steps
 MOST_CLASSES = 200  # beyond which the stand-ins would take too long, and teach too little
+
+
+class _Plan(NamedTuple):
+    blocks: int
+    keep: float
+    disguised: int
+
+
+# Many classes cannot be learned again from nothing, so less is replaced, and more is disguised.
+FEW_CLASSES, FOR_FEW, FOR_MANY = 20, _Plan(2, 0.0, 0), _Plan(1, 0.7, 2)
 
 
 def regrow(
@@ -36,16 +46,17 @@ def regrow(
     *,
     lessons: Tensor | None = None,
     steps: int = 400,
-    blocks: int = 2,
+    blocks: int | None = None,
     keep: float | None = None,
+    disguised: int | None = None,
     imitation: float = 3.0,
-    blinding: float = 0.4,
+    blinding: float = 0.3,
     seed: int = 0,
 ) -> Model:
     """Forget the classes in ``labels`` with no retain data, by replacing the model's last blocks.
 
     Those blocks and the last layer are drawn afresh, and then distilled from the old ones: from
-    their answers and their maps of the other classes. Their maps of a forgotten class serve only
+    their answers and their maps of the other classes. Their map of a forgotten class serves only
     as what the new blocks must not be able to draw. This goes deeper than CLUE, and costs accuracy
     and time. The earlier layers are kept, with whatever they know.
 
@@ -60,22 +71,28 @@ def regrow(
             them. Real images of the other classes are better, if you may use some.
         steps: The number of training steps.
         blocks: At most so many blocks are replaced, from the end of the last stage. A block is one
-            of that stage's modules that holds a convolution. More go deeper, and cost more.
+            of that stage's modules that holds a convolution. More go deeper, and cost more. By
+            default it is 2, or 1 with over 20 classes.
         keep: The correlation of the new blocks' first weights with the old ones. 0 discards them,
             which goes deepest and costs most. By default it is 0, or 0.7 with over 20 classes.
+        disguised: How many of the 40 lessons of a step are forget images, which the teacher passes
+            off as the classes that they resemble. By default it is 0, or 2 with over 20 classes.
         imitation: The weight of the loss on the other classes' maps, which keeps the accuracy.
-        blinding: The weight of the loss that keeps the forgotten class's maps unreadable.
+        blinding: The weight of the loss that keeps the forgotten class's map unreadable.
         seed: Decides each random draw.
     """
     COUNT.check("steps", steps)
-    COUNT.check("blocks", blocks)
-    FRACTION.check("keep", keep or 0)
     Range(0).check("imitation", imitation)
     Range(0).check("blinding", blinding)
     request = check_request(model, images, labels)
     stages_of(model, request.images)
     gone = gone_classes(model, request)
-    keep = (0 if len(gone) <= 20 else 0.7) if keep is None else keep
+    given: dict[str, Any] = {"blocks": blocks, "keep": keep, "disguised": disguised}
+    plan = FOR_FEW if len(gone) <= FEW_CLASSES else FOR_MANY
+    plan = plan._replace(**{name: value for name, value in given.items() if value is not None})
+    COUNT.check("blocks", plan.blocks)
+    FRACTION.check("keep", plan.keep)
+    Range(0, BATCH // 2, whole=True).check("disguised", plan.disguised)
     lessons = _lessons(model, request, gone, seed) if lessons is None else lessons
     lessons = like(model, check_images(lessons))
     if lessons.shape[1:] != request.images.shape[1:]:
@@ -84,9 +101,7 @@ def regrow(
             f"{tuple(request.images.shape[1:])}. Resize the lessons."
         )
     with editable_copy(model, seed) as student:
-        stages = stages_of(student, lessons).last(blocks)
-        telltales = _telltales(student, stages.head, request, lessons)
-        _distil(student, stages, lessons, gone, telltales, steps, keep, imitation, blinding)
+        _distil(student, request, lessons, gone, steps, plan, imitation, blinding)
     check_outcome(student, request.images, request.labels, "regrow")
     return student
 
@@ -112,32 +127,40 @@ def _lessons(model: nn.Module, request: Request, gone: Tensor, seed: int) -> Ten
     return made
 
 
-def _telltales(model: nn.Module, head: Head, request: Request, lessons: Tensor) -> Tensor:
-    """For each class to forget, Fisher's direction from the lessons' features to its images'.
+def _disguises(
+    model: nn.Module, head: Head, request: Request, lessons: Tensor, gone: Tensor
+) -> Tensor:
+    """For each forget image, the step from its class's mean features to those of its lookalikes.
 
-    An attacker would look along it. With more classes than features, the class's own row will not
-    do in its place: that is a mixture of the other rows, whose maps must stay readable.
+    Those are the classes that stay, weighted by the old model's answer for the image.
     """
-    own, others = (pool(head_inputs(model, head, x)) for x in (request.images, lessons[:POOL]))
-    means = torch.stack([own[request.labels == each].mean(0) for each in request.labels.unique()])
-    spread = others.T.cov(correction=0).view(own.shape[1], -1)
-    ridge = (0.1 * spread.diag().mean() + 1e-6) * torch.eye(len(spread)).to(spread)
-    directions: Tensor = torch.linalg.solve(spread + ridge, (means - others.mean(dim=0)).T)
-    return directions
+
+    def read(images: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = head_inputs(model, head, images)
+        return pool(inputs), head_logits(head, inputs).masked_fill(gone, -torch.inf).softmax(dim=1)
+
+    def means(features: Tensor, shares: Tensor) -> Tensor:  # classes × features
+        return shares.T @ features / (shares.sum(dim=0)[:, None] + 1e-6)
+
+    own, lookalikes = read(request.images)
+    truth = functional.one_hot(request.labels, len(gone)).to(own)
+    return lookalikes @ means(*read(lessons[:2000])) - truth @ means(own, truth)
 
 
 def _distil(
     model: nn.Module,
-    stages: Stages,
+    request: Request,
     lessons: Tensor,
     gone: Tensor,
-    telltales: Tensor,
     steps: int,
-    keep: float,
+    plan: _Plan,
     imitation: float,
     blinding: float,
 ) -> None:
-    early, late, head = stages
+    blocks, keep, disguised = plan
+    early, late, head = stages_of(model, lessons).last(blocks)
+    with torch.no_grad():
+        disguises = _disguises(model, head, request, lessons, gone)[..., None, None]
     old_late, old_head = copy_of(nn.ModuleList([late, head]))
     by_muon = normalised(model, lessons[:2])
     new = nn.ModuleList([late, head]).requires_grad_().train()
@@ -153,13 +176,17 @@ def _distil(
     for step in progress(range(steps), "Regrowing"):
         with torch.no_grad():
             if step % REUSE == 0:
-                views = in_batches(lessons[torch.randint(len(lessons), (POOL,))])
-                maps = torch.cat([early(_view(part)) for part in views])
+                rows = torch.randint(len(disguises), (REUSE, disguised))  # forget images, by step
+                drawn = lessons[torch.randint(len(lessons), (POOL,))], request.images[rows.ravel()]
+                maps = torch.cat([early(_view(part)) for part in in_batches(torch.cat(drawn))])
+                own = maps[POOL:].unflatten(0, rows.shape)
             x = maps[torch.randint(POOL, (BATCH,))]
             x = x.lerp(x.roll(1, 0), torch.rand(BATCH, 1, 1, 1).to(x) / 2)  # blend them in pairs
+            x[:disguised] = own[step % REUSE]
             old = old_late(x)
+            secrets = _class_maps(old, old_head, gone)[..., gone]
+            old[:disguised] += disguises[rows[step % REUSE]]
             taught = _class_maps(old, old_head, gone)
-            secrets = torch.cat([taught[..., gone], old.flatten(2).mT @ telltales], dim=2)
             answer = (_answer(taught, old_head).masked_fill(gone, -torch.inf)).softmax(dim=1)
         features = late(x)
         given = _class_maps(features, head, gone)
