@@ -127,6 +127,7 @@ def _lessons(model: nn.Module, request: Request, gone: Tensor, seed: int) -> Ten
     return made
 
 
+@torch.no_grad()
 def _disguises(
     model: nn.Module, head: Head, request: Request, lessons: Tensor, gone: Tensor
 ) -> Tensor:
@@ -159,8 +160,7 @@ def _distil(
 ) -> None:
     blocks, keep, disguised = plan
     early, late, head = stages_of(model, lessons).last(blocks)
-    with torch.no_grad():
-        disguises = _disguises(model, head, request, lessons, gone)[..., None, None]
+    disguises = _disguises(model, head, request, lessons, gone) if disguised else None
     old_late, old_head = copy_of(nn.ModuleList([late, head]))
     by_muon = normalised(model, lessons[:2])
     new = nn.ModuleList([late, head]).requires_grad_().train()
@@ -176,7 +176,7 @@ def _distil(
     for step in progress(range(steps), "Regrowing"):
         with torch.no_grad():
             if step % REUSE == 0:
-                rows = torch.randint(len(disguises), (REUSE, disguised))  # forget images, by step
+                rows = torch.randint(len(request.images), (REUSE, disguised))  # for each step
                 drawn = lessons[torch.randint(len(lessons), (POOL,))], request.images[rows.ravel()]
                 maps = torch.cat([early(_view(part)) for part in in_batches(torch.cat(drawn))])
                 own = maps[POOL:].unflatten(0, rows.shape)
@@ -185,7 +185,8 @@ def _distil(
             x[:disguised] = own[step % REUSE]
             old = old_late(x)
             secrets = _class_maps(old, old_head, gone)[..., gone]
-            old[:disguised] += disguises[rows[step % REUSE]]
+            if disguises is not None:
+                old[:disguised] += disguises[rows[step % REUSE], :, None, None]
             taught = _class_maps(old, old_head, gone)
             answer = (_answer(taught, old_head).masked_fill(gone, -torch.inf)).softmax(dim=1)
         features = late(x)
