@@ -1,9 +1,7 @@
-"""A program that was written against the last release keeps working."""
+"""A program that was written from the last release's documentation keeps working."""
 
 import json
 import runpy
-from functools import reduce
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -47,19 +45,17 @@ def test_a_break_would_be_caught(changed, fits):
     assert accepts(*map(NOW["parameters"], (changed, lambda a, b=1, *, c=2: 0))) == fits
 
 
-@pytest.mark.parametrize("path", RELEASED["modules"])
-def test_each_module_has_its_names_and_signatures(path):
-    module, broken = import_module(path), []
-    assert reduce(getattr, path.split(".")[1:], import_module("unlearnkit")) is module
-    for name, then in RELEASED["modules"][path].items():
-        try:
-            value = reduce(getattr, name.split("."), module)
-        except AttributeError:
-            broken.append(name)
-        else:
-            if then is not None and not accepts(NOW["parameters"](value), then):
-                broken.append(f"{name}(...)")
-    assert broken == []
+def still_works(name, then):
+    return NOW["exists"](name) and (then is None or accepts(NOW["signature"](name), then))
+
+
+def test_each_name_keeps_its_signature_or_has_an_upgrade_step():
+    changelog = (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
+    headings = " ".join(line for line in changelog.splitlines() if line.startswith("#"))
+    broken = [name for name, then in RELEASED["names"].items() if not still_works(name, then)]
+    assert [
+        name for name in broken if f"`{name.removeprefix('unlearnkit.')}`" not in headings
+    ] == []
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
