@@ -2,10 +2,11 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
-from unlearnkit._core.files import write_atomically
+from unlearnkit._core.files import write_atomically, writing_together
 from unlearnkit._core.progress import progress
 
 
@@ -88,3 +89,44 @@ def test_a_minute_of_progress_shows_in_a_notebook_and_is_brief_in_a_log(
     for _ in progress(range(120), "Working", disable=False):
         now[0] += 0.5
     assert fewest <= capsys.readouterr().err.count("Working") <= most
+
+
+def write_three(folder):
+    with writing_together() as write:
+        for name in "abc":
+            write(folder / name, b"new")
+
+
+def held(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("error", [PermissionError, KeyboardInterrupt])
+@pytest.mark.parametrize("failing", range(5))
+def test_a_failed_rename_leaves_all_the_old_files(tmp_path, system, monkeypatch, failing, error):
+    for name in "ac":
+        (tmp_path / name).write_bytes(b"old")
+    calls, replace = count(), os.replace
+
+    def unreliable(*paths):
+        if next(calls) == failing:
+            raise error
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", unreliable)
+    with pytest.raises(error):
+        write_three(tmp_path)
+    assert held(tmp_path) == {"a": b"old", "c": b"old"}
+    write_three(tmp_path)
+    assert held(tmp_path) == dict.fromkeys("abc", b"new")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot sync a folder")
+@pytest.mark.parametrize("write", [write_three, lambda at: write_atomically(at / "c", b"new")])
+def test_the_folder_is_synced_once_the_file_is_in_place(tmp_path, monkeypatch, write):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file), held(tmp_path))))
+    write(tmp_path)
+    status, files = synced[-1]
+    assert os.path.samestat(status, tmp_path.stat())
+    assert files["c"] == b"new"

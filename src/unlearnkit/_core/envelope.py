@@ -1,32 +1,41 @@
-"""Tensors and notes in one safetensors file, with a checksum of both. Opening it runs no code."""
+"""Tensors and notes in one safetensors file, with a checksum of both. Opening it runs no code.
+
+The tensors are torch's or NumPy's. With NumPy's alone, torch is never imported.
+"""
 
 import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import torch
+import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
 
 from unlearnkit._core.files import write_atomically
 
 VERSION = 2
-Tensors = dict[str, Tensor]
+Tensors = dict[str, Any]
 Notes = dict[str, str]
 Built = TypeVar("Built")
 
 
-def write(path: str | Path, kind: str, tensors: Mapping[str, Tensor], notes: Notes) -> None:
+def write(path: str | Path, kind: str, tensors: Mapping[str, Any], notes: Notes) -> None:
     """Write a file of this ``kind``, atomically."""
     write_atomically(Path(path), pack(kind, tensors, notes))
 
 
-def pack(kind: str, tensors: Mapping[str, Tensor], notes: Notes) -> bytes:
+def pack(kind: str, tensors: Mapping[str, Any], notes: Notes) -> bytes:
     """The bytes of such a file. The same content gives the same bytes."""
-    plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    save: Callable[[Tensors, Notes], bytes]
+    if all(isinstance(value, np.ndarray) for value in tensors.values()):
+        from safetensors.numpy import save
+
+        plain = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
+    else:
+        from safetensors.torch import save
+
+        plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     notes = notes | {"format": kind, "format_version": str(VERSION)}
     content = save(plain, notes | {"sha256": _checksum(plain, notes)})
     end = 8 + int.from_bytes(content[:8], "little")  # safetensors lists the notes in any order
@@ -35,15 +44,19 @@ def pack(kind: str, tensors: Mapping[str, Tensor], notes: Notes) -> bytes:
     return len(header).to_bytes(8, "little") + header + content[end:]
 
 
-def read(path: str | Path, kind: str, build: Callable[[Tensors, Notes], Built]) -> Built:
+def read(
+    path: str | Path, kind: str, build: Callable[[Tensors, Notes], Built], *, numpy: bool = False
+) -> Built:
     """What ``build`` makes of a file. Any fault in it is a ``ValueError`` with its remedy."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}. Give the path of a saved model.")
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "np" if numpy else "pt") as file:
             notes, names = file.metadata() or {}, file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
+            tensors = {name: file.get_tensor(name) for name in names}
+            if not numpy:  # torch's are views of the file
+                tensors = {name: value.clone() for name, value in tensors.items()}
     except SafetensorError as error:
         raise ValueError(
             f"{path} is damaged, cut short, or not a safetensors file ({error}). Copy it again. "
@@ -72,11 +85,20 @@ def read(path: str | Path, kind: str, build: Callable[[Tensors, Notes], Built]) 
 
 
 def _checksum(tensors: Tensors, notes: Notes) -> str:
-    layout = {name: [str(value.dtype), value.shape] for name, value in tensors.items()}
+    kinds = {name: str(value.dtype).removeprefix("torch.") for name, value in tensors.items()}
+    layout = {name: [f"torch.{kinds[name]}", value.shape] for name, value in tensors.items()}
     digest = hashlib.sha256(json.dumps([notes, layout], sort_keys=True).encode())
     for name in sorted(tensors):
-        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(_bytes_of(tensors[name].reshape(-1)).data)
     return digest.hexdigest()
+
+
+def _bytes_of(values: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        return values.view(np.uint8)
+    import torch
+
+    return values.view(torch.uint8).numpy()
 
 
 def _checksum_1(tensors: Tensors, notes: Notes) -> str:

@@ -15,52 +15,83 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     no name until it is whole, so a killed process leaves nothing. Elsewhere, what it leaves is as
     private as the old file, and the next write removes it.
     """
-    with _draft(path, content, mode) as (_, publish):
+    with _draft(path, content, mode) as (real, publish):
         publish()
+    sync_folder(real.parent)
 
 
 @contextmanager
 def writing_together() -> Iterator[Callable[[Path, bytes], None]]:
     """Give a function like :func:`write_atomically`, whose files appear when the block ends well.
 
-    An interrupt leaves all the old files or all the new. The last file is taken to describe the
-    others, so its old version goes first: even a power cut cannot leave that beside new ones.
+    An error or an interrupt leaves all the old files or all the new. A kill or a power cut during
+    the few renames can leave some missing, but never an old one beside a new one.
     """
     with ExitStack() as stack:
         drafts: list[tuple[Path, Callable[[], None]]] = []
         yield lambda path, content: drafts.append(stack.enter_context(_draft(path, content, 0o666)))
-        with ExitStack() as finish:
-            for _, publish in reversed(drafts):
-                finish.callback(publish)  # whatever happens to the loop below
-            if len(drafts) > 1:
-                drafts[-1][0].unlink(missing_ok=True)
+        paths = [path for path, _ in drafts]
+        with _set_aside(paths if len(paths) > 1 else []):
             for _, publish in drafts:
                 publish()
+            for folder in {path.parent for path in paths}:
+                sync_folder(folder)
+
+
+def sync_folder(folder: Path) -> None:
+    """Have a folder's list of names on the disk, in case the power fails."""
+    with suppress(OSError):  # Windows cannot, nor can some network disks
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _set_aside(paths: list[Path]) -> Iterator[None]:
+    """Move the old files out of the way as ``.NAME.old``, and back again if the block fails."""
+    aside = {path: path.with_name(f".{path.name}.old") for path in paths}
+    cleared = []
+    try:
+        for path in paths:
+            if path.exists():
+                path.replace(aside[path])
+            cleared.append(path)
+        for folder in {path.parent for path in paths}:
+            sync_folder(folder)
+        yield
+    except BaseException:
+        for path in cleared:
+            path.unlink(missing_ok=True)
+        for path in paths:
+            if aside[path].exists() and not path.exists():
+                aside[path].replace(path)
+        raise
+    for old in aside.values():
+        old.unlink(missing_ok=True)
 
 
 @contextmanager
 def _draft(path: Path, content: bytes, mode: int) -> Iterator[tuple[Path, Callable[[], None]]]:
-    """Have the content on the disk. Give the real path, and a function that puts it there, once."""
+    """Have the content on the disk. Give the real path, and a function that puts it there."""
     check_outputs([path], [])
     path = Path(os.path.realpath(path.expanduser()))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     old = path.stat() if path.exists() else None
-    mode, nameless, done = 0o600 if old else mode, None, False
+    mode, nameless = 0o600 if old else mode, None
     with suppress(AttributeError, OSError):  # not every system and disk can
         if Path("/proc/self/fd").is_dir():
             nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
 
     def publish() -> None:
-        nonlocal done
-        if not done:
-            try:
-                if nameless and not partial.exists():
-                    os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
-                partial.replace(path)
-            except FileNotFoundError:  # another writer of this file took it for a leftover
-                write_atomically(path, content, mode)
-        done = True
+        try:
+            if nameless:
+                os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
+            partial.replace(path)
+        except FileNotFoundError:  # another writer of this file took it for a leftover
+            write_atomically(path, content, mode)
 
     def opener(name: str, flags: int) -> int:
         return os.dup(nameless) if nameless else os.open(name, flags, mode)

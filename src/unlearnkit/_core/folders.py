@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from unlearnkit._core.files import check_outputs
+from unlearnkit._core.files import check_outputs, sync_folder
 
 _DRAFT, _DECIDED = ".draft", ".decided"
 
@@ -36,7 +36,7 @@ def changing(folder: Path) -> Iterator[Path]:
         for file in draft.iterdir():
             if (folder / file.name).exists():
                 shutil.copymode(folder / file.name, file)
-        _flush(draft)
+        sync_folder(draft)
         draft.replace(folder / _DECIDED)
     finally:
         _settle(folder)
@@ -46,16 +46,15 @@ def _settle(folder: Path) -> None:
     if (folder / _DRAFT).exists():
         shutil.rmtree(folder / _DRAFT)
     if (decided := folder / _DECIDED).exists():
-        _flush(folder)
+        sync_folder(folder)
         for file in sorted(decided.iterdir()):
-            file.replace(os.path.realpath(folder / file.name))
-        _flush(folder)
+            try:
+                file.replace(os.path.realpath(folder / file.name))
+            except OSError as error:
+                raise OSError(
+                    f"A change to {folder} is decided, but {file.name} could not be moved into "
+                    f"place ({error.strerror}). Close any program that has it open. The next "
+                    "command on the folder will then complete the change."
+                ) from None
+        sync_folder(folder)
         decided.rmdir()
-
-
-def _flush(folder: Path) -> None:
-    """Have a folder's list of names on the disk, in case the power fails."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
