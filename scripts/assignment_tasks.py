@@ -42,6 +42,7 @@ def students(method: str, random: np.random.Generator) -> Vendor:
     if method != "retrained":
         edit = {"strength": random.uniform(0.5, 0.7)} | ({"beta": 0.1} if method == "hif" else {})
         model = cd.forget(model, known, leavers, method=method, **edit)
+    model.origin = None  # its seed and its counts of answers would give the suspects away
     suspects, scores = random.permutation(leavers + absent).tolist(), exam.mean_scores()
     files = {".safetensors": as_bytes(model)}
     for name, ids in (("suspects", suspects), ("strangers", strangers)):

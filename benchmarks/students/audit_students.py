@@ -54,7 +54,7 @@ def in_turn(
         first,
         *np.array_split(later, REQUESTS - 1 if audited else 1),
     ]:
-        erased = cd.forget(erased, data, group)
+        erased = cd.forget(erased, data, group, "erase")
     rest = model.without(first)
     return erased.with_rows(rest.students, rest.student.weight.detach())
 

@@ -24,7 +24,7 @@ def erase(data: cd.Exam, seed: int) -> dict[str, float]:
     retrain = partial(cd.train, split.retained_data, seed=seed, settings=settings)
     return {
         "retrain": median_seconds(retrain, runs=1),
-        "erase": median_seconds(cd.forget, *request, runs=3),
+        "erase": median_seconds(cd.forget, *request, "erase", runs=3),
     }
 
 
@@ -33,7 +33,7 @@ def shards(data: cd.Exam, seed: int, count: int) -> dict[str, Any]:
     known, test = split.original_data, split.answers("retain", "test")
     model = cd.train_sharded(known, count, seed=seed)
     start = perf_counter()
-    cd.forget(model, known, split.students["forget"][0])
+    cd.forget(model, known, split.students["forget"][0], "erase")
     return {"shards": count, "request": perf_counter() - start} | cd.utility(model, test)
 
 

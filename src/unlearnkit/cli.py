@@ -38,8 +38,12 @@ _READING: dict[str, dict[str, Any]] = {  # the keywords of cd.read
     "q_sheet": {"help": "likewise for the skills"},
     "threshold": {"type": float, "help": "the least share that counts as right (default: 0.5)"},
     "encoding": {"help": "of a text file that is not Unicode, such as gbk"},
+    "clip": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "count extra credit as full marks, and a penalty as none",
+    },
 }
-_KEYWORD = re.compile(rf'\b({"|".join(_READING)})=(?:"(\w+)")?')
+_KEYWORD = re.compile(rf'\b({"|".join(_READING)})=(?:"(\w+)"|True)?')
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,6 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             code: int = command(**given)
     except (ValueError, TypeError, OSError, ImportError, FloatingPointError) as error:
         say("unlearnkit", error)
+        return BAD_INPUT
+    except MemoryError:
+        say("unlearnkit", "The memory ran out. Close other programs, or divide the input.")
         return BAD_INPUT
     except KeyboardInterrupt:
         print("unlearnkit: interrupted. No file was left half-written.", file=sys.stderr)
@@ -184,6 +191,18 @@ def _add_students(command: Callable[[str, str, str], argparse.ArgumentParser]) -
         "--architecture", help="tally (the default), privacycd, neuralcdm, kancd or kscd"
     )
     fit.add_argument("--seed", type=int, help="for any but a tally (default: 0)")
+    fit.add_argument(
+        "--replace", action="store_true", help="allow an update that loses students or answers"
+    )
+    for each in (fit, forget):
+        each.add_argument(
+            "--different",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="ID",
+            help="students who resemble a leaver, and are other people",
+        )
     who = forget.add_mutually_exclusive_group(required=True)
     who.add_argument("--ids", nargs="+", action="extend", metavar="ID", help="those to forget")
     who.add_argument("--ids-from", type=Path, metavar="FILE", help="or a file, with one on a line")
@@ -192,9 +211,9 @@ def _add_students(command: Callable[[str, str, str], argparse.ArgumentParser]) -
     for each in (fit, forget, verify):
         each.set_defaults(home="cd.register")
         each.add_argument("folder", metavar="FOLDER", type=Path, help="the model's folder")
-        each.add_argument("responses", metavar="ANSWERS", help="a gradebook or an export")
+        each.add_argument("responses", metavar="ANSWERS", help="an export, or a folder of them")
         each.add_argument("q_matrix", metavar="SKILLS", nargs="?", help="each item's skills")
         each.add_argument("--key", type=Path, help="the secret key's file, if not FOLDER/key")
-        reading = each.add_argument_group("reading", "The folder remembers these.")
+        reading = each.add_argument_group("reading", "The folder remembers those of fit.")
         for name, details in _READING.items():
             reading.add_argument(f"--{name.replace('_', '-')}", **details)

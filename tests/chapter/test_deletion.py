@@ -14,12 +14,13 @@ import pandas as pd
 import pytest
 
 from unlearnkit import cd, plots
-from unlearnkit.chapter import Deletion, example, report
+from unlearnkit.chapter import Deletion, example
 
 ROOT = Path(__file__).resolve().parents[2]
 LEAVERS = ["leaver-007", "Doe, Jo"]
 IDS = ["007", "=1+1", "<b>", "$x^$", "s-42", *LEAVERS, *(f"p{n}" for n in range(33))]
 OUTPUTS = {"model.safetensors", "diagnoses.csv", "diagnoses.xlsx", "report.html"}
+OUTPUTS |= {"report-1.html", "record.json", "key", "answered.safetensors", ".lock"}
 BRIEF = cd.Settings(epochs=2)
 
 
@@ -49,9 +50,9 @@ def request(**changes):
     return Deletion("your_data", **defaults | given)
 
 
-def carry_out(run, audit=None):
-    run.finish(run.saved, cd.forget(run.saved, run.data, run.students), audit)
-    return (run.folder / "report.html").read_text("utf-8")
+def carry_out(**changes):
+    run = request(**changes)
+    return set(run.serve().students), (run.folder / "report.html").read_text("utf-8")
 
 
 def contents(folder):
@@ -71,15 +72,17 @@ def traces(model, student):
 
 def test_no_output_holds_a_leaver_and_no_input_changes(school):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    page = carry_out(request())
+    carry_out()
     assert {path.name for path in Path("out").iterdir()} == OUTPUTS
     written = b"\0".join(contents("out"))
-    assert all(trace in written for trace in traces(school, "p17"))
+    assert b"p17" in written
     assert not any(trace in written for one in LEAVERS for trace in traces(school, one))
     assert all(path.read_bytes() == content for path, content in before.items())
-    assert "from answers.csv: their answers" in page
-    assert "old.safetensors: their ids and rows" in page
-    assert "No audit was run" in page
+    cd.save_model(
+        cd.train(cd.read("answers.csv", "skills.csv").without(LEAVERS), settings=BRIEF), "x"
+    )
+    assert Path("x").read_bytes() == Path("out/model.safetensors").read_bytes()
+    cd.Register("out").verify("answers.csv", "skills.csv")
 
 
 def test_the_cache_of_sweeps_holds_no_student():
@@ -91,20 +94,8 @@ def test_the_cache_of_sweeps_holds_no_student():
     assert not any(one.encode() in kept for one in IDS[1:])  # 007 is also in many numbers
 
 
-def test_awkward_ids_stay_text_in_spreadsheets_plots_and_the_report(school):
-    Path("<b>.csv").write_text(Path("skills.csv").read_text() + "<script>,0,0,0,0\n")
-    data = cd.read("answers.csv", "skills.csv")
-    auditor = cd.Auditor(data, 0.25, settings=BRIEF, references=3, shadows=6)
-    with pytest.warns(cd.ReadingWarning):
-        cd.save_model(cd.train(cd.read("answers.csv", "<b>.csv"), settings=BRIEF), "wider")
-    page = carry_out(request(q_matrix="<b>.csv", model="wider"), auditor.check("original"))
-    assert "&lt;b&gt;.csv" in page
-    assert "&lt;script&gt;" in page
-    assert not re.search("<b>|<i>|<script", page)
-    assert "rehearsed on a group of other students" in page
-    assert not re.search(r"AUC|LiRA|\bratio|forgotten students", page)
-    assert "above or below" in report.page({}, auditor.check("original"))
-
+def test_awkward_ids_stay_text_in_spreadsheets_and_plots(school):
+    carry_out()
     cells = {c.value: c for row in openpyxl.load_workbook("out/diagnoses.xlsx").active for c in row}
     assert {cells[text].data_type for text in ("007", "=1+1", "<b>", "=2+2")} == {"s"}
     table = pd.read_csv("out/diagnoses.csv", dtype=str)
@@ -127,23 +118,21 @@ def test_awkward_ids_stay_text_in_spreadsheets_plots_and_the_report(school):
 def test_the_ids_come_from_a_list_or_a_file(forget, file):
     if file:
         Path(forget).write_bytes(file)
-    run = request(forget=forget)
-    assert run.students == LEAVERS
-    assert ("ids.txt: their ids" in carry_out(run)) == bool(file)
+    assert carry_out(forget=forget)[0] == set(IDS) - set(LEAVERS)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"forget": "007,7"}, "Cannot forget '7': the model has no such student"),
-        ({"forget": "s-43", "model": ""}, "answers.csv has no such student"),
-        ({"forget": "typos.txt"}, r"typos.txt, row 3: cannot forget 's-43'"),
+        ({"forget": "007,7"}, "Cannot forget '7'"),
+        ({"forget": "s-43", "model": ""}, "Cannot forget 's-43'"),
+        ({"forget": "typos.txt"}, "Cannot forget 's-43'"),
         ({"forget": 7}, "Pass it with -r"),
         ({"forget": " , "}, "Name those to forget"),
         ({"forget": IDS}, "Nothing would be retained"),
         ({"responses": ""}, "no responses"),
         ({"responses": "lost.csv"}, "no file lost.csv"),
-        ({"responses": "few.csv"}, "few.csv lacks 35 of the model's other 38 students"),
+        ({"responses": "few.csv"}, "lacks 35 of the students who stay"),
         ({"q_matrix": ""}, "Give a Q-matrix"),
         ({"model": "skills.csv"}, "not a safetensors file"),
         ({"duplicates": "newest"}, "Choose from"),
@@ -154,53 +143,49 @@ def test_the_ids_come_from_a_list_or_a_file(forget, file):
 def test_a_refusal_writes_nothing(change, message):
     Path("typos.txt").write_text("007\n\ns-43\n")
     Path("few.csv").write_text("\n".join(Path("answers.csv").read_text().splitlines()[:4]))
-    before = set(Path().iterdir())
+    before = set(Path().rglob("*.*"))
     with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
-        request(**change)
-    assert set(Path().iterdir()) == before
+        carry_out(**change)
+    assert set(Path().rglob("*.*")) - {Path("out/.lock")} == before
 
 
-def test_a_second_request_takes_the_first_ones_model():
-    carry_out(request())
-    with pytest.raises(ValueError, match="Choose another output_dir"):
-        request(model="out/model.safetensors", forget="007")
-    page = carry_out(request(model="out/model.safetensors", forget="007", output_dir="next"))
-    assert "2 students of the file are not in the model" in page
-    assert "Removed 1 student, with" in page
-    assert set(cd.load_model("next/model.safetensors").students) == set(IDS) - {"007", *LEAVERS}
+@pytest.mark.parametrize("model", ["", "old.safetensors", "out/model.safetensors"])
+def test_a_second_request_does_not_restore_the_first_leavers(model):
+    carry_out()
+    assert carry_out(model=model, forget="007")[0] == set(IDS) - {"007", *LEAVERS}
 
 
-def test_a_run_without_the_last_model_says_that_leavers_are_back():
-    carry_out(request())
-    run = request(model="", forget="007", architecture="tally")
-    run.saved = cd.train(run.data, **run.learner)
-    assert "has 2 students whom the one that it replaces lacked" in carry_out(run)
-    page = carry_out(request(model="out/model.safetensors", output_dir="next"))
-    assert "subtracted" in page
-    cd.Register("kept").fit("answers.csv", "skills.csv")
-    with pytest.raises(ValueError, match="keeps a record"):
-        request(output_dir="kept")
+def test_a_new_folder_asks_before_it_takes_in_those_whom_its_first_model_lacked():
+    carry_out()
+    students, _ = carry_out(model="out/model.safetensors", forget="007", output_dir="next")
+    assert students == set(IDS) - {"007", *LEAVERS}
+    cd.Register("next").verify("answers.csv", "skills.csv")
+    with pytest.raises(ValueError, match="Cannot tell whether 'Doe, Jo', 'leaver-007'"):
+        cd.Register("next").fit("answers.csv", "skills.csv")
 
 
 def test_the_leavers_may_be_gone_from_the_gradebook_already():
     pd.read_csv("answers.csv", dtype=str, index_col=0).drop(LEAVERS).to_csv("answers.csv")
-    page = carry_out(request())
-    assert "answers.csv: 38 students" in page
-    assert "answers.csv: their answers" not in page
-    assert not set(LEAVERS) & set(cd.load_model("out/model.safetensors").students)
+    students, page = carry_out()
+    assert (students, "still holds 2" in page) == (set(IDS) - set(LEAVERS), False)
 
 
-def test_a_leaver_with_a_second_spelling_is_pointed_out():
-    with Path("answers.csv").open("a") as file:
-        file.write("S-42,1\n")
-    run = request(model="", forget="s-42")
-    run.saved = cd.train(run.data, settings=BRIEF)
-    assert "Check this: the model keeps 1 id " in carry_out(run)
+def test_an_older_file_needs_its_settings(school):
+    expected = cd.forget(school, cd.read("answers.csv", "skills.csv"), LEAVERS).diagnose()
+    school.origin = None
+    cd.save_model(school, "old.safetensors")
+    with pytest.raises(ValueError, match="-p settings default"):
+        carry_out()
+    pd.testing.assert_frame_equal(request(settings={"epochs": 2}).serve().diagnose(), expected)
 
 
-def test_an_audit_that_cannot_run_is_reported():
-    audit = cd.audit(cd.simulate(students=3))
-    assert "<img" not in report.page({"Verdict": [audit.verdict]}, audit)
+def test_a_trial_run_makes_way_for_real_data_and_never_the_reverse():
+    trial = {"responses": "", "q_matrix": "", "model": "", "forget": "", "architecture": "tally"}
+    assert len(carry_out(**trial)[0]) == len(carry_out(**trial)[0]) == 398
+    assert carry_out()[0] == set(IDS) - set(LEAVERS)
+    assert {path.name for path in Path("out").iterdir()} == OUTPUTS
+    with pytest.raises(ValueError, match="holds a school's model"):
+        carry_out(**trial)
 
 
 def test_the_chapters_command_and_its_five_lines(capsys):

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,10 +15,21 @@ _DRAFT, _DECIDED = ".draft", ".decided"
 
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
-    """Wait for any other holder. Then complete, or drop, a change that was cut short."""
-    with FileLock(folder / ".lock") if os.access(folder, os.W_OK) else nullcontext():
+    """Wait for any other holder. Then complete, or drop, a change that was cut short.
+
+    A folder that does not exist is made, for its owner alone, and goes again if it stays empty.
+    """
+    is_new, lock = not folder.exists(), folder / ".lock"
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with FileLock(lock) if os.access(folder, os.W_OK) else nullcontext():
         _settle(folder)
-        yield
+        try:
+            yield
+        finally:
+            if is_new and list(folder.iterdir()) == [lock]:
+                with suppress(OSError):  # Windows cannot delete a lock that is held
+                    lock.unlink()
+                    folder.rmdir()
 
 
 @contextmanager

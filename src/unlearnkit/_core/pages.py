@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 _STYLE = (
     "body{font:16px/1.45 system-ui,sans-serif;max-width:48em;margin:2em auto;padding:0 1em}"
     "h1{font-size:1.6em}h2{font-size:1.15em;margin:1em 0 .3em}ul{margin:0;padding-left:1.3em}"
-    "table{border-collapse:collapse;font-size:.85em;display:block;overflow-x:auto}"
-    "th,td{padding:.2em .6em;text-align:right;border-bottom:1px solid #ddd}"
-    "tbody th{text-align:left;font-weight:normal}img{max-width:100%}li{overflow-wrap:anywhere}"
+    "li{overflow-wrap:anywhere}"
     "@media print{body{font-size:10.5pt;margin:0}}"
 )
 
@@ -23,11 +21,11 @@ def sections(parts: Mapping[str, Sequence[str]], level: int = 2) -> str:
     )
 
 
-def page(title: str, parts: Mapping[str, Sequence[str]], more: str = "") -> str:
-    """The parts under a title, and then ``more``, which is HTML."""
+def page(title: str, parts: Mapping[str, Sequence[str]]) -> str:
+    """The parts under a title."""
     title = html.escape(title)
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         f'<meta name="viewport" content="width=device-width"><title>{title}</title>'
-        f"<style>{_STYLE}</style><h1>{title}</h1>{sections(parts)}{more}</html>"
+        f"<style>{_STYLE}</style><h1>{title}</h1>{sections(parts)}</html>"
     )

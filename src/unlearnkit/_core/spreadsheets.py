@@ -1,46 +1,102 @@
 """Write tables so that users' text stays text, in a spreadsheet and on a page."""
 
+import csv
 import io
+import re
+import zipfile
+from collections.abc import Iterator
+from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unlearnkit._core.files import write_atomically
 
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_SHEET, _OFFICE = f"{_SCHEMAS}/spreadsheetml/2006/main", f"{_SCHEMAS}/officeDocument/2006"
+_TYPE = "application/vnd.openxmlformats-"
+
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write UTF-8 with a byte-order mark. Text that would run as a formula gets an apostrophe."""
-
-    def as_text(value: Any) -> Any:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if risky else value
-
-    safe = table.rename(index=as_text, columns=as_text)
+    safe = table.rename(index=_as_text, columns=_as_text)
     for number, kind in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
-            safe.isetitem(number, table.iloc[:, number].map(as_text).to_numpy())
+            safe.isetitem(number, table.iloc[:, number].map(_as_text).to_numpy())
     write_atomically(path, safe.to_csv(lineterminator="\n").encode("utf-8-sig"))
 
 
-def write_xlsx(path: Path, table: pd.DataFrame) -> None:
-    """Write a table of numbers whose labels are typed as text, so that 007 and =1+1 stay so."""
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+def shares_as_csv(table: pd.DataFrame) -> bytes:
+    """What :func:`write_csv` makes of numbers from 0 to 1, at four decimals, and far sooner."""
+    content = io.BytesIO()
+    text = io.TextIOWrapper(content, "utf-8-sig", newline="")
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_as_text, (table.index.name, *table.columns)))
+    writer.writerows([_as_text(name), *cells] for name, cells in _spelled(table, "{}"))
+    text.flush()
+    return content.getvalue()
 
-    book, content = Workbook(write_only=True), io.BytesIO()
-    page = book.create_sheet(path.stem)
 
-    def label(text: object) -> Any:
-        cell = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(text)))
-        cell.data_type, cell.number_format = "s", "@"
-        return cell
+def shares_as_xlsx(table: pd.DataFrame, title: str) -> bytes:
+    """The same as a workbook, whose labels are typed as text, so that 007 and =1+1 stay so.
 
-    page.append([label(name) for name in (table.index.name, *table.columns)])
-    for name, row in zip(table.index, table.to_numpy().tolist(), strict=True):
-        page.append([label(name), *row])
-    book.save(content)
-    write_atomically(path, content.getvalue())
+    It is spelled out here since openpyxl takes seconds over it, and puts the ids in a temporary
+    file, which a killed process leaves behind.
+    """
+
+    def label(text: object) -> str:
+        legal = re.sub("[\0-\x08\x0b-\x1f\ufffe\uffff]", "\ufffd", str(text))
+        return f'<c t="inlineStr"><is><t xml:space="preserve">{escape(legal)}</t></is></c>'
+
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, part in _workbook(title).items():
+            with archive.open(name, "w") as file:  # which has no date, so that the bytes repeat
+                file.write(part.encode())
+        with io.TextIOWrapper(archive.open("xl/sheet.xml", "w"), "utf-8") as sheet:
+            sheet.write(f'<worksheet xmlns="{_SHEET}"><sheetData>')
+            sheet.write(f"<row>{''.join(map(label, (table.index.name, *table.columns)))}</row>")
+            for name, cells in _spelled(table, "<c><v>{}</v></c>"):
+                sheet.write(f"<row>{label(name)}{''.join(cells)}</row>")
+            sheet.write("</sheetData></worksheet>")
+    return content.getvalue()
+
+
+def _workbook(title: str) -> dict[str, str]:
+    """The parts that say where a workbook's one sheet is."""
+
+    def pointing_to(kind: str, target: str) -> str:
+        return (
+            f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships"><Relationship Id="r1" '
+            f'Type="{_OFFICE}/relationships/{kind}" Target="{target}"/></Relationships>'
+        )
+
+    office = f"{_TYPE}officedocument.spreadsheetml"
+    return {
+        "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+        f'<Default Extension="rels" ContentType="{_TYPE}package.relationships+xml"/>'
+        f'<Override PartName="/xl/workbook.xml" ContentType="{office}.sheet.main+xml"/>'
+        f'<Override PartName="/xl/sheet.xml" ContentType="{office}.worksheet+xml"/></Types>',
+        "_rels/.rels": pointing_to("officeDocument", "xl/workbook.xml"),
+        "xl/_rels/workbook.xml.rels": pointing_to("worksheet", "sheet.xml"),
+        "xl/workbook.xml": f'<workbook xmlns="{_SHEET}" xmlns:r="{_OFFICE}/relationships"><sheets>'
+        f'<sheet name="{title}" sheetId="1" r:id="r1"/></sheets></workbook>',
+    }
+
+
+def _spelled(table: pd.DataFrame, form: str) -> Iterator[tuple[Any, list[str]]]:
+    """Each row's label and cells. Only 10,001 cells can occur, so each is spelled once."""
+    cells = np.array([form.format(number / 10_000) for number in range(10_001)], dtype=object)
+    numbers = np.rint(10_000 * table.to_numpy()).astype(np.int16)
+    for name, row in zip(table.index.tolist(), numbers, strict=True):
+        yield name, cells[row].tolist()
+
+
+def _as_text(value: Any) -> Any:
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value
 
 
 def as_html(table: pd.DataFrame, digits: int = 3) -> str:

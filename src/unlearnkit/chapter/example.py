@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from IPython.display import HTML, display
 
 from unlearnkit import cd, cli
+from unlearnkit.chapter import report
 
 LEAVERS = "007,s-42"
 
@@ -33,19 +33,20 @@ class Terminal:
 
     Attributes:
         export: The table in ``answers.csv``.
+        skills: The table in ``skills.csv``.
         codes: The exit code of each command so far.
     """
 
     def __init__(self) -> None:
         self._place, self.codes = TemporaryDirectory(), list[int]()
-        self.folder, (scores, skills) = Path(self._place.name), gradebook()
+        self.folder, (scores, self.skills) = Path(self._place.name), gradebook()
         points = (2 * scores).rename(columns=lambda item: f"{item} /2")
         points.insert(0, "Total", points.sum(axis=1))
         self.export = points.astype("string").fillna("-").rename_axis("Student ID")
         self.export.loc["Class average"] = points.mean().round(1).astype(str)
         self.export.insert(0, "Name", [*(f"Pupil {n}" for n in range(1, len(scores) + 1)), ""])
         self.export.to_csv(self.folder / "answers.csv")
-        skills.to_csv(self.folder / "skills.csv")
+        self.skills.to_csv(self.folder / "skills.csv")
 
     def __call__(self, command: str) -> None:
         """Run one, and print what it says. Warnings are printed only for the first."""
@@ -58,8 +59,10 @@ class Terminal:
         newcomer = self.export[:1].rename(lambda _: student).assign(Name="A new pupil")
         pd.concat([newcomer, self.export]).to_csv(self.folder / "answers.csv")
 
-    def show(self, report: str) -> None:
-        """Show a report's sections, with small headings."""
-        body = (self.folder / report).read_text("utf-8").partition("</h1>")[2]
-        body = body.removesuffix("</html>").replace("h2>", "h4>")
-        display(HTML(f'<div class="report tex2jax_ignore mathjax_ignore">{body}</div>'))
+    def cut(self, name: str, rows: int) -> None:
+        """Save the export's first rows alone, as a download that was cut off."""
+        self.export[:rows].to_csv(self.folder / name)
+
+    def show(self, file: str) -> None:
+        """Show a report."""
+        report.show(self.folder / file)

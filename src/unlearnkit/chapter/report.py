@@ -1,15 +1,11 @@
-"""An audit's table for a reader, and the report of a deletion request as one page."""
+"""An audit's findings in words, and a request's report on a chapter's page."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
+from IPython.display import HTML, display
 
 from unlearnkit import cd
-from unlearnkit._core import pages
-from unlearnkit._core.pages import sections as sections
-from unlearnkit._core.spreadsheets import as_html
 from unlearnkit.cd.audits.verdicts import ATTACKS, HARMS
 
 NOT_COVERED = (
@@ -21,7 +17,7 @@ NOT_COVERED = (
 _FOUND = {
     "passed": "None of them could. That is evidence, and no proof.",
     "harms": "None of them could, but the others' predictions were worse than a new model's.",
-    "leaks": "At least one of them could, so traces of the leavers may remain. Build a new model.",
+    "leaks": "At least one of them could, so this method may leave traces.",
     "inconclusive": "There were too few students to say whether they could.",
 }
 
@@ -40,24 +36,15 @@ def rehearsal(audit: cd.Audit | None) -> list[str]:
         why = "There are too few students for an audit" if audit else "No audit was run"
         return [f"{why}, so nothing is known of fainter traces."]
     return [
-        "The same removal was rehearsed on a group of other students, in copies of the model that "
+        "The method was rehearsed on a group of students, in copies of the model that "
         f"were then thrown away. {len(ATTACKS)} ways of snooping tried to tell that the group had "
         f"been there. {_FOUND[audit.outcome]}",
         *NOT_COVERED,
     ]
 
 
-def page(parts: Mapping[str, Sequence[str]], audit: cd.Audit | None) -> str:
-    """A report. With an ``audit`` it ends in that one's checks, for a specialist."""
-    details = ""
-    if audit and not audit.table.empty:
-        image = io.BytesIO()
-        audit.plot().savefig(image, format="png", dpi=110)
-        details = (
-            "<h2>The audit's checks</h2><p>An attack is flagged if it lies above or below the "
-            "retrained models' mean by more than its limit. A measure of usefulness is flagged "
-            f"only if it is that much worse.</p>{as_html(readable(audit))}"
-            '<img alt="The checks of the table above, each against the band that retraining '
-            f'allows." src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
-        )
-    return pages.page("Deletion report", parts, details)
+def show(file: Path) -> None:
+    """Show a report's sections, with small headings."""
+    body = file.read_text("utf-8").partition("</h1>")[2]
+    body = body.removesuffix("</html>").replace("h2>", "h4>")
+    display(HTML(f'<div class="report tex2jax_ignore mathjax_ignore">{body}</div>'))

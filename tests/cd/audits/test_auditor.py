@@ -59,7 +59,7 @@ def test_it_undoes_shrinking_and_sees_zeroed_rows(auditor):
 
 def test_a_method_that_wrecks_the_model_does_not_pass(auditor):
     def wreck(model, data, students):
-        broken = cd.forget(model, data, students)
+        broken = cd.forget(model, data, students, "erase")
         broken.student.weight.detach().neg_()
         return broken
 

@@ -8,8 +8,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given, settings, strategies as st
 
 from unlearnkit import cd
+from unlearnkit._core.text import decode
 from unlearnkit.cd.data.reading import files
 
 HERE = Path(__file__).parent / "exports"
@@ -352,3 +354,99 @@ def test_a_model_that_was_saved_with_doubled_spaces_still_knows_its_items(read):
     again = read("id,Q  1\nA  B,1\nC,0", ["Q  1"])
     assert again.students == ("A B", "C")
     assert model.predict_answers(again).tolist() == model.predict(["A  B", "C"], "Q  1").tolist()
+
+
+THREE = "three-q.csv"
+MARTA, WREN, ELI = (f"{name}@example.org" for name in ("marta", "wren", "eli"))
+MORE = [
+    (("na-footer.csv", THREE), {}, {MARTA: [1, 0, 1], ELI: [0, 0, 1], WREN: [1, 1, 1]}),
+    (("newest-first.csv",), {"duplicates": "last"}, {"8801": [1, 1], "8802": [1, 0]}),
+    (("newest-first.csv",), {"duplicates": "first"}, {"8801": [0, 0], "8802": [1, 0]}),
+    (("split-names.csv", THREE), {}, {"007": [0.9, 1, 0], "008": [0.2, 0, 1]}),
+    (("earnedpt.csv", THREE), {}, {"8801": [1, 0, 1], "8802": [0, 1, 0.5]}),
+    (("earned-possible.csv",), {}, {"41": [1, 0.5], "57": [0, 1]}),  # the cube, then the kite
+    (("downloaded-column.csv", THREE), {}, {MARTA: [1, 0, 1], WREN: [0, 1, 1]}),
+    (("beyond-the-range.csv", THREE), {"clip": True}, {"marta": [1, 1, 0], "wren": [0.4, 0, 1]}),
+    (("bare-log.csv", "bare-q.csv"), {}, {"0": [1, _, 0], "1": [0, 1, 1]}),
+    (("nan.csv", THREE), {}, {"marta": [1, _, 0], "eli": [0, 1, _]}),
+]
+
+
+@pytest.mark.parametrize(("names", "options", "expected"), MORE, ids=[g[0][0] for g in MORE])
+def test_each_awkward_export_gives_its_shares(names, options, expected):
+    assert_shares(stored(*names, **options), expected)
+
+
+def test_extra_credit_is_refused_with_the_option_that_allows_it():
+    with pytest.raises(ValueError, match="clip=True"):
+        stored("beyond-the-range.csv", THREE)
+
+
+def test_marks_by_a_key_must_agree_with_the_stated_total(read):
+    with pytest.raises(ValueError, match=r"row 2, column 'Grade/3.00'.*accepted others too"):
+        stored("responses-report.csv", THREE)
+    report = (HERE / "responses-report.csv").read_text()
+    items = ("Q1", "Q2", "Q3")
+    assert_shares(read(report.replace("3.142", "3.14"), items), {MARTA: [1] * 3, WREN: [1, 1, 0]})
+    weighted = report.replace("/3.00", "/10").replace("3.00,", "10,").replace("2.00,", "7.5,")
+    assert len(read(weighted.replace("3.142", "3.14"), items)) == 6
+    with pytest.raises(ValueError, match="accepted others too"):
+        read(weighted, items)
+
+
+def test_a_q_matrix_with_no_header_counts_its_rows_as_the_log_does(read, tmp_path):
+    bare = HERE / "bare-q.csv"
+    assert stored("bare-log.csv", "bare-q.csv").q_matrix.tolist() == [
+        [1, 0, 0],
+        [0, 1, 0],
+        [0, 1, 1],
+    ]
+    log = pd.DataFrame({"student": "a", "item": [1, 3], "score": 1})
+    assert cd.read(log, bare).items == ("1", "2", "3")
+    with pytest.raises(ValueError, match="count from 0 or from 1"):
+        cd.read(log.assign(item=[1, 2]), bare)
+    book = pd.DataFrame({"student": ["a"], "X": 1, "Y": 0, "Z": 1})
+    assert cd.read(book, bare).q_matrix[2].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "last", ["Total,,2", ",Total,2", ",,2", "Grand total,NA,2\nAverage,All,0.67", "TOTAL,TOTAL,2"]
+)
+def test_a_logs_totals_are_no_answers(read, last):
+    exam = read(f"student,item,score\na,Q1,1\na,Q2,0\nSum,Q1,1\n{last}")
+    assert_shares(exam, {"a": [1, 0], "Sum": [1, _]})
+
+
+@pytest.mark.parametrize(
+    ("heading", "earlier", "later"),
+    [
+        ("Attempt", "2", "10"),
+        ("submitted", "2026-05-02 09:10:00 UTC", "2026-05-11 08:00:00 UTC"),
+        ("Completed", "30 April 2026 9:40 AM", "2 May 2026 1:05 PM"),
+        ("Timestamp", "28/04/2026 10:00", "03/05/2026 09:00"),
+        ("Date", "4/28/2026", "5/3/2026"),
+        ("timestamp", "999999999", "1777000000"),
+    ],
+)
+@pytest.mark.parametrize(
+    "layout", ["student,{},Q1\na,{},1\na,{},0", "student,{},item,score\na,{},Q1,1\na,{},Q1,0"]
+)
+def test_a_column_of_attempts_or_times_says_which_came_last(read, layout, heading, earlier, later):
+    table = layout.format(heading, later, earlier)
+    assert read(table, duplicates="last").score.tolist() == [1]
+    assert read(table, duplicates="first").score.tolist() == [0]
+
+
+def test_dates_that_could_be_in_either_order_are_refused(read):
+    with pytest.raises(ValueError, match="day or the month"):
+        read("student,Date,Q1\na,01/02/2026,1\na,02/01/2026,0", duplicates="last")
+
+
+@given(st.text('a1 ,"\n\r', max_size=30))
+@settings(max_examples=300)
+def test_the_quick_reader_agrees_with_the_csv_module(body):
+    path, text = Path("x"), decode("x", f"h,i\na,1\n{body}".encode())
+    if quick := files._from_plain_csv(path, text):
+        slow = files._from_rows("x", files._text_rows(path, text))
+        assert quick.texts[quick.cells].tolist() == slow.texts[slow.cells].tolist()
+        assert quick.rows.tolist() == slow.rows.tolist()

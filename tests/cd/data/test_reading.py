@@ -273,7 +273,7 @@ BAD = {
     r"answers.csv, row 7: The item 'q3' is missing": (LONG + "\nNA,q3,1", Q),
     r"answers.csv, header: the item 'Bonus' is missing.*ignore=": ("id,q2,Bonus\na,1,1", Q),
     r"row 6, column 'score': '3' looks like points.*max_score=": (LONG + "NA,q10,3", Q),
-    r"row 6, column 'score': 'NaN' is no score": (LONG + "NA,q10,NaN", Q),
+    r"row 6, column 'score': 'inf' is no score": (LONG + "NA,q10,inf", Q),
     r"row 6, column 'score': '-1' is below 0": (LONG + "NA,q10,-1", Q),
     r"row 6: .* in row 4: conflicting duplicates.*duplicates=": (LONG + "NA,q2,1", Q),
     r"row 6: The student is empty": (LONG + ",q2,1", Q),

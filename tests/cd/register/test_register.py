@@ -5,7 +5,6 @@ import hmac
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -20,7 +19,6 @@ import pytest
 from unlearnkit import cd
 from unlearnkit.cli import main
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "register-1"
 IDS = ["007", "=1+1", *(f"pupil-{letter}" for letter in "abcdefghijklmnopqrst")]
 A, B, C = IDS[2:5]
 FILES = "school answers.csv skills.csv"
@@ -40,15 +38,6 @@ def book(tmp_path, monkeypatch, capsys):
     return book
 
 
-@pytest.fixture
-def run(capsys):
-    def run(command, code=0):
-        assert main(shlex.split(command)) == code, capsys.readouterr()
-        return "".join(capsys.readouterr())
-
-    return run
-
-
 def contents(folder="school"):
     return {p.name: p.read_bytes() for p in Path(folder).iterdir() if p.name != ".lock"}
 
@@ -64,14 +53,11 @@ def assert_model_is_of(book, architecture="tally"):
 
 
 def test_a_request_gives_the_retrained_model_and_an_entry(run, book):
-    before = contents()["model.safetensors"]
     said = run(f"forget-students {FILES} --ids {A} {B} --reference T-17")
     assert "told apart by the column 'student'" in said
     assert_model_is_of(book.drop([A, B]))
     first, entry = record()["entries"]
-    digests = [hashlib.sha256(m).hexdigest() for m in (before, contents()["model.safetensors"])]
-    assert [entry["model_before"], entry["model_after"]] == digests
-    assert (entry["reference"], entry["count"], entry["method"]) == ("T-17", 2, "subtraction")
+    assert (entry.pop("reference"), entry["count"], entry["method"]) == ("T-17", 2, "subtraction")
     assert entry["previous"] == first["hash"]
     receipt = entry.pop("hash")
     text = json.dumps(["entry", entry], sort_keys=True, separators=(",", ":"))
@@ -94,10 +80,12 @@ def test_a_fresh_export_brings_no_leaver_back(run, book):
     run(f"forget-students {FILES} --ids {A} 007")
     book.loc["newcomer"], book.loc[B] = 1, 0
     book.rename(index={A: f"\u200e{A} ", "007": "7"})[::-1].to_csv("answers.csv")
-    said = run(f"forget-students {FILES} --ids {B}")
-    assert "Left out 1 student who had asked" in said
-    assert "Left out 1 new id like a leaver's" in said
+    run(f"forget-students {FILES} --ids {B}")
     assert record()["entries"][-1]["method"] == "retraining"
+    assert_model_is_of(book.drop([A, B, "007", "newcomer"]))
+    said = run(f"fit {FILES}")
+    assert "Left out 2 students who had asked" in said
+    assert "Left out 1 new id like a leaver's" in said
     assert_model_is_of(book.drop([A, B, "007"]))
     assert "up to date" in run(f"fit {FILES}")
     run(f"verify {FILES}")
@@ -114,12 +102,11 @@ def test_any_sequence_of_requests_and_updates_ends_in_the_retrained_model(book):
     rng, register, gone = np.random.default_rng(1), cd.Register("school"), set()
     for step in range(8):
         book.loc[f"new-{step}"] = book.iloc[rng.integers(len(book))] = rng.integers(0, 2, 6)
+        register.fit(book, "skills.csv")
         if rng.random() < 0.6:
             students = rng.choice(book.index, 2).tolist()
             register.forget(book, "skills.csv", students=students)
             gone.update(students)
-        else:
-            register.fit(book, "skills.csv")
         assert_model_is_of(book.drop(list(gone)))
     register.verify(book, "skills.csv")
 
@@ -140,7 +127,7 @@ def test_the_folder_remembers_how_to_read_and_which_column_has_the_ids(run, book
     emails.to_csv("answers.csv")
     assert "Left out 1 student" in run(f"verify {FILES}")
     emails.to_csv("answers.csv", index=False)
-    assert "could come back under another" in run(f"fit {FILES}", 2)
+    assert "could come back under another" in run(f"fit {FILES} --replace", 2)
 
 
 def test_ids_from_a_file_a_repeated_request_and_a_second_spelling(run, book):
@@ -149,7 +136,7 @@ def test_ids_from_a_file_a_repeated_request_and_a_second_spelling(run, book):
     run(f"fit {FILES}")
     Path("ids.txt").write_text(f'Student ID\r\n"Doe, Jo"\r\n\r\n{A}\r\n', "utf-16")
     assert "Check this: for 1 of them" in run(f"forget-students {FILES} --ids-from ids.txt")
-    assert "removed by an earlier request" in run(f"forget-students {FILES} --ids {A}")
+    assert "had asked before" in run(f"forget-students {FILES} --ids {A}")
     assert_model_is_of(book.drop(["Doe, Jo", A]))
     assert {"report.html", "report-1.html", "report-2.html"} < contents().keys()
 
@@ -190,10 +177,13 @@ TAMPERING = {
     "entry 2 was edited": edited(lambda r: r["entries"][1].update(reference="T-18")),
     "entry 3 was edited": edited(lambda r: r["entries"][2].update(leavers=[])),
     "before number 2 was removed": edited(lambda r: r["entries"].pop(1)),
-    "one of the two was replaced": edited(lambda r: r["entries"].pop()),
-    "settings were edited": edited(lambda r: r["settings"]["reading"].update(ignore=[C])),
+    "its last entry was removed": edited(lambda r: r["entries"].pop()),
+    "settings or its lists were edited": edited(
+        lambda r: r["settings"]["reading"].update(ignore=[C])
+    ),
+    "or its lists were": edited(lambda r: r["roster"].pop()),
     "is damaged": lambda: Path("school/record.json").write_text("[]"),
-    "upgrade unlearnkit": edited(lambda r: r.update(format_version=2)),
+    "upgrade unlearnkit": edited(lambda r: r.update(format_version=3)),
     "the key is another's": lambda: Path("school/key").write_text("0" * 64),
     "There is no key": lambda: Path("school/key").unlink(),
     "has no record.json": lambda: Path("school/record.json").unlink(),
@@ -252,10 +242,10 @@ def test_a_kill_at_any_rename_leaves_the_folder_as_before_or_as_after(book):
     assert 1 < sum(outcomes) < len(outcomes)
 
 
-def test_requests_at_once_lose_none_and_need_no_jupyter(book):
+def test_requests_at_once_lose_none_and_need_neither_torch_nor_jupyter(book):
     code = (
         "import sys; from unlearnkit.cli import main; code = main(sys.argv[1:]); "
-        "sys.exit(code or bool({'IPython', 'matplotlib', 'xgboost'} & set(sys.modules)))"
+        "sys.exit(code or bool({'IPython', 'matplotlib', 'xgboost', 'torch'} & set(sys.modules)))"
     )
     command = [sys.executable, "-c", code, "forget-students", *FILES.split(), "--ids", IDS[9]]
     with subprocess.Popen(command) as other, ThreadPoolExecutor(3) as pool:
@@ -276,11 +266,3 @@ def test_the_report_is_short_plain_and_about_this_request(run):
     assert len(re.findall("<h2>", page)) == 4
     assert len(text.split()) < 400
     assert not re.search(r"AUC|LiRA|\bratio|tally|HMAC|hash", text)
-
-
-def test_a_folder_of_format_1_verifies_and_takes_requests(run):
-    shutil.copytree(FIXTURE, "kept")
-    files = "kept kept/answers.csv kept/skills.csv"
-    assert "Left out 2 students" in run(f"verify {files}")
-    run(f"forget-students {files} --ids s-3")
-    assert cd.load_model("kept/model.safetensors").students == ("s-4", "s-5", "=1+1")

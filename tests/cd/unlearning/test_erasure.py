@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ EXAM = cd.simulate(students=300, items=15, skills=4)
 SPARSE = EXAM.select(np.random.default_rng(0).random(len(EXAM)) < 0.25)
 GONE = ["3", "20", "300"]
 SETTINGS = cd.Settings(epochs=10, learning_rate=0.005)
+erase = partial(cd.forget, method="erase")
 
 
 def same(a, b):
@@ -28,7 +30,7 @@ def model():
 def test_the_students_are_gone_and_the_others_keep_their_diagnoses(name):
     model = cd.train(SPARSE, name, settings=replace(SETTINGS, batch_size=32, epochs=6))
     before = copy.deepcopy(model)
-    erased = cd.forget(model, SPARSE, GONE)
+    erased = erase(model, SPARSE, GONE)
     assert erased.students == SPARSE.without(GONE).students
     assert len(erased.student.weight) == 297
     np.testing.assert_allclose(erased.diagnose(), model.diagnose().drop(GONE), atol=1e-6)
@@ -41,29 +43,29 @@ def test_the_students_are_gone_and_the_others_keep_their_diagnoses(name):
     # Nothing of a rare item's old parameters survives.
     for table in before.item_tables():
         table.weight.detach().add_(1)
-    assert same(*(cd.forget(each, SPARSE, GONE, noise=0) for each in (model, before)))
+    assert same(*(erase(each, SPARSE, GONE, noise=0) for each in (model, before)))
 
 
 def test_their_answers_are_never_read(model):
     theirs = SPARSE.answered_by(GONE)
     flipped = replace(SPARSE, score=np.where(theirs, 1 - SPARSE.score, SPARSE.score))
-    erased = cd.forget(model, SPARSE, GONE)
-    assert same(erased, cd.forget(model, flipped, GONE))
-    assert same(erased, cd.forget(model, SPARSE.without(GONE), GONE))
-    assert not same(erased, cd.forget(model, SPARSE, GONE, seed=1))
+    erased = erase(model, SPARSE, GONE)
+    assert same(erased, erase(model, flipped, GONE))
+    assert same(erased, erase(model, SPARSE.without(GONE), GONE))
+    assert not same(erased, erase(model, SPARSE, GONE, seed=1))
 
 
 def test_not_even_their_number_changes_the_sample_of_a_popular_item(experiment):
     model, data = experiment.original, experiment.split.original_data
     gone = experiment.split.students["forget"]
     assert np.bincount(data.item_index).min() > erasure.ENOUGH
-    assert same(cd.forget(model, data, gone), cd.forget(model, data.without(gone), gone))
+    assert same(erase(model, data, gone), erase(model, data.without(gone), gone))
 
 
 def test_the_noise_cannot_be_had_from_the_seed(model):
     other = copy.deepcopy(model)
     other.item.weight.detach()[0, 0] += 1e-3
-    assert not same(cd.forget(model, SPARSE, GONE), cd.forget(other, SPARSE, GONE))
+    assert not same(erase(model, SPARSE, GONE), erase(other, SPARSE, GONE))
 
 
 class Rasch(cd.DiagnosisModel):
@@ -74,7 +76,7 @@ class Rasch(cd.DiagnosisModel):
 def test_on_a_linear_model_the_refit_is_the_posterior_mode():
     model = Rasch(EXAM, 1)
     model.student.weight.detach().normal_(generator=torch.Generator().manual_seed(0))
-    erased, rest = cd.forget(model, EXAM, GONE, noise=0), EXAM.without(GONE)
+    erased, rest = erase(model, EXAM, GONE, noise=0), EXAM.without(GONE)
     ability = erased.student.weight.detach()[:, 0].double().numpy()
     for j, difficulty in enumerate(erased.item.weight.detach()[:, 0]):
         sign = 2 * rest.correct[rest.item_index == j] - 1
@@ -90,7 +92,7 @@ def test_twenty_requests_do_no_harm_even_with_an_item_that_nobody_solves():
     exam = replace(EXAM, score=np.where(EXAM.item_index == 0, 0, EXAM.score))
     model = first = cd.train(exam, settings=replace(SETTINGS, epochs=3))
     for student in exam.students[:20]:
-        model = cd.forget(model, exam, student)
+        model = erase(model, exam, student)
     rest = exam.without(exam.students[:20])
     assert cd.utility(model, rest)["auc"] > cd.utility(first, rest)["auc"] - 0.005
     assert model.students == rest.students
@@ -112,7 +114,7 @@ def test_bad_requests_name_the_cause(model):
         (SPARSE, "1", {"method": "sisa"}, "use train_sharded"),
     ]:
         with pytest.raises(ValueError, match=message):
-            cd.forget(model, data, students, **options)
+            erase(model, data, students, **options)
 
 
 def test_leaving_out_unused_skills_changes_no_logit_or_gradient(experiment):

@@ -3,19 +3,22 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from itertools import compress
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from unlearnkit._core.checks import Range
+from unlearnkit._core.checks import Range, check_choice
 from unlearnkit._core.text import tidy
 
 Floats = NDArray[np.float64]
 Ids = str | int | Iterable[str | int]
+Unknown = Literal["error", "stranger"]
 
 THRESHOLD = Range(0.01, 1)
+NO_SKILL = "(no skill)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,10 +38,14 @@ class Exam:
         credit: Where the data comes from, and its terms.
         true_mastery: Students × skills for a simulated exam, and None for a real one.
         notes: What :func:`read` merged, left out or filled in. They name no student.
-        listed: Whether the Q-matrix was given apart from the answers, and not read from them.
+        listed: Whether the items were listed apart from the answers, in one Q-matrix. If not, an
+            item is there only because somebody has answered it.
         understood: What :func:`read` took the files to say, in a few sentences that name no
             student.
         student_column: The heading of the column that the ids were read from.
+        tags: None, unless the skills were read from the answers' own rows. For each item whose rows
+            differ in that, it then says who named what: rows of a student, an item and a skill, as
+            positions. The skill −1 is none.
     """
 
     name: str
@@ -56,6 +63,7 @@ class Exam:
     listed: bool = True
     understood: tuple[str, ...] = ()
     student_column: str = ""
+    tags: NDArray[np.int64] | None = None
 
     def __post_init__(self) -> None:
         THRESHOLD.check("threshold", self.threshold)
@@ -104,6 +112,12 @@ class Exam:
     def simulated(self) -> bool:
         """Whether the students are made up."""
         return self.true_mastery is not None
+
+    @property
+    def uneven(self) -> bool:
+        """Whether some students' rows give an item a skill that other students' rows do not."""
+        tags = self.trimmed().tags if self.tags is not None and len(self.tags) else None
+        return tags is not None and len(tags) > 0
 
     @property
     def correct(self) -> NDArray[np.bool_]:
@@ -156,13 +170,63 @@ class Exam:
         """Drop some students: their answers and their ids."""
         stays = np.ones(len(self.students), dtype=bool)
         stays[positions("student", students, self.students)] = False
-        rest = self.select(stays[self.student_index])
+        return self.among(tuple(compress(self.students, stays)))
+
+    def among(self, students: Sequence[str], items: Sequence[str] | None = None) -> Self:
+        """The answers of these students to these items. Either list may have some that are new."""
+        items = self.items if items is None else tuple(items)
+        if (tuple(students), items) == (self.students, self.items):
+            return self
+        student, item = _places(self.students, students), _places(self.items, items)
+        kept = (student >= 0)[self.student_index] & (item >= 0)[self.item_index]
+        q_matrix, tags = self.q_matrix, self.tags
+        if items != self.items:
+            q_matrix = np.zeros((len(items), len(self.skills)), dtype=bool)
+            q_matrix[item[item >= 0]] = self.q_matrix[item >= 0]
+        if tags is not None:
+            tags = np.column_stack([student[tags[:, 0]], item[tags[:, 1]], tags[:, 2]])
+            tags = tags[(tags[:, :2] >= 0).all(axis=1)]
+        mastery = self.true_mastery
+        if mastery is not None:
+            mastery = mastery.iloc[positions("", students, self.students, allow_unknown=True)]
         return replace(
-            rest,
-            students=tuple(s for s, keep in zip(self.students, stays, strict=True) if keep),
-            student_index=(stays.cumsum() - 1)[rest.student_index],
-            true_mastery=None if self.true_mastery is None else self.true_mastery[stays],
+            self,
+            students=tuple(students),
+            items=items,
+            q_matrix=q_matrix,
+            student_index=student[self.student_index[kept]],
+            item_index=item[self.item_index[kept]],
+            score=self.score[kept],
+            tags=tags,
+            true_mastery=mastery,
         )
+
+    def trimmed(self) -> Self:
+        """Unless they were ``listed``, keep only the items and skills that these students named.
+
+        So after :meth:`without`, it is the exam of a file that never had the leavers' rows.
+        """
+        if self.listed:
+            return self
+        answered = np.bincount(self.item_index, minlength=len(self.items)) > 0
+        exam = self.among(self.students, [*compress(self.items, answered)])
+        skills = list(dict.fromkeys([*exam.skills, NO_SKILL]))
+        q_matrix = np.pad(exam.q_matrix, [(0, 0), (0, len(skills) - len(exam.skills))])
+        tags = exam.tags
+        if tags is not None and len(tags):
+            named = pd.DataFrame(tags, columns=["student", "item", "skill"]).drop_duplicates()
+            q_matrix[tags[:, 1]] = False
+            q_matrix[tuple(tags[tags[:, 2] >= 0, 1:].T)] = True
+            q_matrix[~q_matrix.any(axis=1), skills.index(NO_SKILL)] = True
+            everybody = named.groupby("item")["student"].transform("nunique")
+            agreed = named.groupby(["item", "skill"])["student"].transform("size") == everybody
+            tags = named[~agreed.groupby(named["item"]).transform("all")].to_numpy(copy=True)
+        names = [skills[k] for k in np.flatnonzero(q_matrix.any(axis=0))]
+        if tags is not None:
+            skill = np.append(positions("", skills, names, allow_unknown=True), -1)
+            tags = np.column_stack([tags[:, :2], skill[tags[:, 2]]])
+        q_matrix = q_matrix[:, positions("", names, skills)]
+        return replace(exam, skills=tuple(names), q_matrix=q_matrix, tags=tags)
 
 
 def as_ids(ids: Ids) -> list[str]:
@@ -190,6 +254,44 @@ def positions(
             f"Ids are text, such as {', '.join(map(repr, known[:2]))}.{hint}"
         )
     return found
+
+
+def _places(old: Sequence[str], new: Sequence[str]) -> NDArray[np.int64]:
+    """Where each of the old ids is in a new list, or −1."""
+    found, places = positions("", new, old, allow_unknown=True), np.full(len(old), -1)
+    places[found[found >= 0]] = np.flatnonzero(found >= 0)
+    return places
+
+
+def student_rows(students: Ids, known: Sequence[str], unknown: Unknown) -> NDArray[np.int64]:
+    """Each student's row, or −1 for a stranger if those are allowed."""
+    check_choice("value of unknown", unknown, ("error", "stranger"))
+    hint = ' To treat new students as strangers, pass unknown="stranger".'
+    return positions("student", students, known, allow_unknown=unknown == "stranger", hint=hint)
+
+
+def translate(
+    kind: str, index: NDArray[np.int64], theirs: Sequence[str], ours: Sequence[str], unknown: str
+) -> NDArray[np.int64]:
+    """Turn positions in the data's list of ids into positions in the model's, or −1."""
+    check_choice("value of unknown", unknown, ("error", "stranger"))
+    if theirs is ours or theirs == ours:
+        return index.astype(np.int64)
+    rows = positions(kind, theirs, ours, allow_unknown=True)[index]
+    if unknown == "error":
+        lacking = [theirs[i] for i in np.unique(index[rows < 0])]
+        if lacking:
+            positions(kind, lacking, ours, hint=" Pass the data that the model was trained on.")
+    return rows
+
+
+def paired(students: int, items: int) -> None:
+    """Raise unless so many students and items can be taken pair by pair."""
+    if students != items and 1 not in (students, items):
+        raise ValueError(
+            f"predict works pair by pair, but got {students} students and {items} items. "
+            "Give as many of each, or just one of either."
+        )
 
 
 def skill_sets(q_matrix: NDArray[np.bool_]) -> NDArray[np.int64]:

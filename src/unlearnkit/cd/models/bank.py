@@ -1,7 +1,7 @@
 """A tally model's items and skills, in one order whatever the data's was, as sparse matrices."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from unlearnkit.cd.data.exam import Exam, positions, skill_sets
-from unlearnkit.cd.data.reading.skills import in_order
+from unlearnkit.cd.data.spellings import in_order
 
 Whole = NDArray[np.int64]
 
@@ -50,6 +50,14 @@ class Bank:
         size = len(self.items)
         return ones(self.groups, np.arange(size), (self.groups.max() + 1, size))
 
+    def pairs(
+        self, items: Collection[str] = (), skills: Collection[str] = ()
+    ) -> set[tuple[str, str]]:
+        """Each item with each of its skills, or only with those of these items and skills."""
+        items, skills = set(items or self.items), set(skills or self.skills)
+        every = ((self.items[j], self.skills[k]) for j, k in np.argwhere(self.q_matrix).tolist())
+        return {(item, skill) for item, skill in every if item in items and skill in skills}
+
     def only(self, kept: NDArray[np.bool_]) -> "Bank":
         """These items, and the skills that they need, sorted."""
         names = in_order(np.array(self.skills, dtype=object)[self.q_matrix[kept].any(axis=0)])
@@ -86,6 +94,42 @@ class Bank:
     def _with_overall(self, marked: Any) -> Any:
         table = np.column_stack([marked, self.q_matrix])
         return ones(*np.divmod(np.flatnonzero(table), table.shape[1]), table.shape)
+
+
+def remaining(
+    data: Exam,
+    students: Sequence[str],
+    leavers: Collection[str],
+    bank: Bank,
+    *,
+    listed: bool,
+    uneven: bool = False,
+) -> Exam:
+    """The exam of a model with these students and this bank, as it would be without the leavers.
+
+    Only the answers come from ``data``. The skills do too if they were read from the answers' own
+    rows, since a skill that only a leaver's row named must go with them.
+    """
+    gone = set(leavers)
+    staying = [one for one in students if one not in gone]
+    if not staying:
+        raise ValueError("Nothing would be retained. To forget everybody, delete the model.")
+    hint = "Pass all the data that the model was trained on."
+    if absent := np.sum(positions("student", staying, data.students, allow_unknown=True) < 0):
+        raise ValueError(f"The data lacks {absent:,} of the students who stay. {hint}")
+    data = replace(data, listed=listed)
+    rest = data.among(staying, bank.items)
+    if listed or (data.tags is None and not uneven):
+        return replace(rest, skills=bank.skills, q_matrix=bank.q_matrix, tags=None).trimmed()
+    whole = Bank.of(data.among(students, bank.items).trimmed())
+    # If the leavers' rows are gone already, so is any skill that they alone named.
+    expected = bank.pairs(whole.items, () if gone <= set(data.students) else whole.skills)
+    if data.tags is None or whole.pairs() != expected:
+        raise ValueError(
+            "The skills are not those that the model read from the answers' own rows. "
+            f"{hint[:-1]}, and no Q-matrix."
+        )
+    return rest.trimmed()
 
 
 def by_length(ids: Sequence[str]) -> list[int]:

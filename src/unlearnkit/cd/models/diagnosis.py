@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,40 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unlearnkit._core.checks import check_choice
-from unlearnkit.cd.data.exam import Exam, Ids, as_ids, positions
+from unlearnkit.cd.data.exam import (
+    Exam,
+    Ids,
+    Unknown,
+    as_ids,
+    paired,
+    positions,
+    student_rows,
+    translate,
+)
+from unlearnkit.cd.models.bank import Bank
 from unlearnkit.cd.models.layers import table
 from unlearnkit.methods._support.copying import copy_of
 
-Unknown = Literal["error", "stranger"]
-
 PREDICTION_BATCH = 4096  # answers predicted at a time
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a network was trained, so that it can be trained again without a student.
+
+    Attributes:
+        settings: As they were given. The epochs that early stopping chose are not kept, since the
+            leavers' answers had a say in those.
+        answers: How many each student gave, by which to tell a cut-off export.
+        listed: As the exam's. So is ``uneven``.
+    """
+
+    architecture: Any
+    seed: int
+    settings: Any
+    answers: dict[str, int] = field(default_factory=dict, repr=False)
+    listed: bool = True
+    uneven: bool = False
 
 
 class DiagnosisModel(nn.Module):
@@ -32,9 +59,11 @@ class DiagnosisModel(nn.Module):
         students: The ids of the rows of the student table.
         items: The items' ids.
         skills: The skills' names.
+        origin: The architecture, seed and settings that :func:`train` was given, or None.
     """
 
     q_matrix: Tensor
+    origin: Origin | None = None
     warm_up = 0  # steps of training before early stopping may end it
     monotone = False  # whether training keeps each linear layer's weights non-negative
 
@@ -44,6 +73,11 @@ class DiagnosisModel(nn.Module):
         self.register_buffer("q_matrix", torch.from_numpy(data.q_matrix.astype(np.float32)))
         self.student = table(len(self.students), dimension)
         self.item = table(len(self.items), dimension)
+
+    @property
+    def bank(self) -> Bank:
+        """The items, the skills and the Q-matrix."""
+        return Bank(self.items, self.skills, self.q_matrix.bool().cpu().numpy())
 
     def respond(self, student_row: Tensor, item_row: Tensor, item: Tensor) -> Tensor:
         """The logit of each answer, from its rows of the two tables and its item's number."""
@@ -95,10 +129,14 @@ class DiagnosisModel(nn.Module):
         old = self.student.weight
         clone = copy_of(self, {id(old): nn.Parameter(rows, old.requires_grad)})
         clone.student.num_embeddings, clone.students = len(rows), students
+        if self.origin:
+            answers = {s: self.origin.answers[s] for s in students if s in self.origin.answers}
+            clone.origin = replace(self.origin, answers=answers)
         return clone
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        memo |= {id(ids): ids for ids in (self.students, self.items)}  # long, and immutable
+        shared = self.students, self.items, self.origin  # long, and never changed
+        memo |= {id(each): each for each in shared}
         clone = memo[id(self)] = object.__new__(type(self))
         clone.__setstate__(copy.deepcopy(self.__dict__, memo))
         return clone
@@ -166,41 +204,10 @@ class DiagnosisModel(nn.Module):
 Model = TypeVar("Model", bound=DiagnosisModel)
 
 
-def student_rows(students: Ids, known: Sequence[str], unknown: Unknown) -> NDArray[np.int64]:
-    """Each student's row, or −1 for a stranger if those are allowed."""
-    check_choice("value of unknown", unknown, ("error", "stranger"))
-    hint = ' To treat new students as strangers, pass unknown="stranger".'
-    return positions("student", students, known, allow_unknown=unknown == "stranger", hint=hint)
-
-
-def translate(
-    kind: str, index: NDArray[np.int64], theirs: Sequence[str], ours: Sequence[str], unknown: str
-) -> NDArray[np.int64]:
-    """Turn positions in the data's list of ids into positions in the model's, or −1."""
-    check_choice("value of unknown", unknown, ("error", "stranger"))
-    if theirs is ours or theirs == ours:
-        return index.astype(np.int64)
-    rows = positions(kind, theirs, ours, allow_unknown=True)[index]
-    if unknown == "error":
-        lacking = [theirs[i] for i in np.unique(index[rows < 0])]
-        if lacking:
-            positions(kind, lacking, ours, hint=" Pass the data that the model was trained on.")
-    return rows
-
-
 def after_step(model: DiagnosisModel) -> None:
     """Apply the model's constraint, if its architecture has one."""
     if model.monotone or type(model).constrain is not DiagnosisModel.constrain:
         model.constrain()
-
-
-def paired(students: int, items: int) -> None:
-    """Raise unless so many students and items can be taken pair by pair."""
-    if students != items and 1 not in (students, items):
-        raise ValueError(
-            f"predict works pair by pair, but got {students} students and {items} items. "
-            "Give as many of each, or just one of either."
-        )
 
 
 def in_batches(columns: Sequence[Tensor], size: int) -> list[tuple[Tensor, ...]]:

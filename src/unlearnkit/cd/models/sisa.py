@@ -11,8 +11,17 @@ from numpy.typing import NDArray
 
 from unlearnkit._core.checks import COUNT, SEED
 from unlearnkit._core.progress import progress
-from unlearnkit.cd.data.exam import Exam, Ids, as_ids, positions
-from unlearnkit.cd.models.diagnosis import DiagnosisModel, Unknown, paired, student_rows, translate
+from unlearnkit.cd.data.exam import (
+    Exam,
+    Ids,
+    Unknown,
+    as_ids,
+    paired,
+    positions,
+    student_rows,
+    translate,
+)
+from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.settings import DEFAULTS, Architecture, Settings, trains_itself
 from unlearnkit.cd.models.training import train
 
@@ -89,8 +98,7 @@ class ShardedModel:
         """
         known = next(iter(self.models.values()))
         item = translate("item", answers.item_index, answers.items, known.items, "error")
-        bank = {"items": known.items, "skills": known.skills, "q_matrix": _q_matrix(known)}
-        answers = replace(answers, item_index=item, **bank)
+        answers = replace(answers, item_index=item, tags=None, **vars(known.bank))
         places = {one: self.shard_of(one) for one in answers.students}
         new = self._refitted(answers, places, set(places.values()).difference(self.models))
         for shard in set(places.values()).intersection(self.models):
@@ -117,7 +125,7 @@ class ShardedModel:
         positions("student", sorted(staying), data.students, hint=hint)
         known, given = next(iter(self.models.values())), _checksums(data)
         if (data.items, data.skills) != (known.items, known.skills) or (
-            data.q_matrix != _q_matrix(known)
+            data.q_matrix != known.bank.q_matrix
         ).any():
             raise ValueError(f"The data's items or skills are not the model's.{hint}")
         if changed := [s for s in sorted(staying) if self.checksums.get(s, given[s]) != given[s]]:
@@ -159,10 +167,6 @@ class ShardedModel:
 
 def _checksums(data: Exam) -> dict[str, int]:
     return dict(zip(data.students, data.checksums().tolist(), strict=True))
-
-
-def _q_matrix(model: DiagnosisModel) -> Any:
-    return model.q_matrix.bool().cpu().numpy()
 
 
 def train_sharded(

@@ -5,22 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from scipy import sparse
 from torch import Tensor
 
 from unlearnkit._core import envelope
 from unlearnkit._core.files import write_atomically
 from unlearnkit.cd.data.exam import Exam
-from unlearnkit.cd.models.bank import Bank
-from unlearnkit.cd.models.diagnosis import DiagnosisModel
+from unlearnkit.cd.models import tally_file
+from unlearnkit.cd.models.diagnosis import DiagnosisModel, Origin
 from unlearnkit.cd.models.layers import Dropout
 from unlearnkit.cd.models.settings import ARCHITECTURES, Settings, settings_from
 from unlearnkit.cd.models.sisa import ShardedModel
-from unlearnkit.cd.models.tally import BINS, Tally
+from unlearnkit.cd.models.tally import Tally
 
-FORMAT, VERSION = "unlearnkit-diagnosis", envelope.VERSION
-_SPARSE = ("data", "indices", "indptr")  # of a matrix, in compressed rows
+FORMAT, VERSION = tally_file.FORMAT, envelope.VERSION
 
 
 def save_model(model: DiagnosisModel | ShardedModel | Tally, path: str | Path) -> None:
@@ -44,9 +41,11 @@ def as_bytes(model: DiagnosisModel | ShardedModel | Tally) -> bytes:
                 s: model.checksums[s] for s in model.students if s in model.checksums
             }
     elif isinstance(model, Tally):
-        card = _describe_tally(model, tensors)
+        return tally_file.as_bytes(model)
     else:
         card = _describe(model, "", tensors)
+        if model.origin:
+            card["origin"] = _describe_origin(model, model.origin)
     text = json.dumps(card, default=lambda number: number.item())
     return envelope.pack(FORMAT, tensors, {"card": text})
 
@@ -57,7 +56,7 @@ def load_model(path: str | Path) -> Any:
     def build(tensors: dict[str, Tensor], notes: dict[str, str]) -> Any:
         card = json.loads(notes["card"])
         if card["architecture"] == "tally":
-            return _build_tally(card, tensors)
+            return tally_file.build(tensors, notes)
         if "shards" not in card:
             return _build(card, "", tensors)
         models = {int(k): _build(each, f"{k}/", tensors) for k, each in card["models"].items()}
@@ -98,6 +97,15 @@ def _describe(model: DiagnosisModel, prefix: str, tensors: dict[str, Tensor]) ->
     return {"architecture": architecture, "dropout": sizes.get("dropout"), **ids}
 
 
+def _describe_origin(model: DiagnosisModel, origin: Origin) -> dict[str, Any]:
+    settings = origin.settings.given()
+    if callable(origin.architecture):  # which may have set the sizes itself
+        settings |= architecture_of(model)[1]
+    answers = [origin.answers.get(one) for one in model.students]
+    facts = {name: getattr(origin, name) for name in ("seed", "listed", "uneven")}
+    return facts | {"settings": settings, "answers": answers}
+
+
 def _build(card: dict[str, Any], prefix: str, tensors: dict[str, Tensor]) -> DiagnosisModel:
     state = {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
     students, items, skills = (tuple(map(str, card[n])) for n in ("students", "items", "skills"))
@@ -107,30 +115,9 @@ def _build(card: dict[str, Any], prefix: str, tensors: dict[str, Tensor]) -> Dia
     shape = {name: sizes[name] for name in Settings().shape(card["architecture"])}
     model: DiagnosisModel = ARCHITECTURES[card["architecture"]](roster, **shape)
     model.to(state["student.weight"].dtype).load_state_dict(state)
+    if origin := card.get("origin"):
+        settings = settings_from(json.dumps(origin["settings"]))
+        answers = {s: n for s, n in zip(students, origin["answers"], strict=True) if n is not None}
+        facts = origin["seed"], settings, answers, origin["listed"], origin["uneven"]
+        model.origin = Origin(card["architecture"], *facts)
     return model.eval()
-
-
-def _describe_tally(model: Tally, tensors: dict[str, Tensor]) -> dict[str, Any]:
-    for name in ("counts", "histograms"):
-        matrix = getattr(model, name).sorted_indices()  # one spelling, however it was arrived at
-        matrix.eliminate_zeros()
-        for part in _SPARSE:
-            tensors[f"{name}.{part}"] = torch.tensor(getattr(matrix, part), dtype=torch.int32)
-    tensors["q_matrix"] = torch.tensor(model.bank.q_matrix)
-    tensors["checksums"] = torch.tensor(model.checksums)
-    fields = {name: getattr(model, name) for name in ("students", "items", "skills", "listed")}
-    return {"architecture": "tally", **fields}
-
-
-def _build_tally(card: dict[str, Any], tensors: dict[str, Tensor]) -> Tally:
-    students, items, skills = (tuple(card[name]) for name in ("students", "items", "skills"))
-
-    def matrix(name: str, *shape: int) -> Any:
-        found = sparse.csr_array(tuple(tensors[f"{name}.{p}"].numpy() for p in _SPARSE), shape)
-        found.check_format()
-        return found
-
-    bank = Bank(items, skills, tensors["q_matrix"].view(len(items), len(skills)).numpy())
-    counts = matrix("counts", len(students), 2 + 2 * len(skills))
-    histograms, checksums = matrix("histograms", len(items), 2 * BINS), tensors["checksums"].numpy()
-    return Tally(students, bank, counts, histograms, checksums, card["listed"])

@@ -13,7 +13,7 @@ Step 4 is done anew for each prediction, and is never stored.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,19 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from unlearnkit._core.progress import progress
-from unlearnkit.cd.data.exam import Exam, Floats, Ids, as_ids, positions
-from unlearnkit.cd.models.bank import Bank, Whole, by_length, doubled, ones
+from unlearnkit.cd.data.exam import (
+    Exam,
+    Floats,
+    Ids,
+    Unknown,
+    as_ids,
+    paired,
+    positions,
+    student_rows,
+    translate,
+)
+from unlearnkit.cd.models.bank import Bank, Whole, by_length, doubled, ones, remaining
 from unlearnkit.cd.models.curves import fit_curves
-from unlearnkit.cd.models.diagnosis import Unknown, paired, student_rows, translate
 
 # Constants of the saved format. Tuning any of them on the data at hand would break exactness.
 KAPPA = 12  # a skill's mastery starts from the overall score, with the weight of so many answers
@@ -53,6 +62,8 @@ class Tally:
         checksums: Of each student's answers, so that no others are ever subtracted.
         listed: Whether the Q-matrix was given apart from the answers. If not, an item or a skill
             leaves with its last answer.
+        uneven: Whether students' rows differed in the skills that they gave an item. Subtraction
+            cannot tell which of those to keep, so forgetting then needs everybody's answers.
     """
 
     students: tuple[str, ...]
@@ -61,6 +72,7 @@ class Tally:
     histograms: Any
     checksums: Whole
     listed: bool
+    uneven: bool = False
 
     @property
     def items(self) -> tuple[str, ...]:
@@ -76,11 +88,16 @@ class Tally:
         return f"<Tally of {len(self.students):,} students and {len(self.items):,} items>"
 
     def forget(self, data: Exam, students: Ids) -> Self:
-        """Subtract these students. :func:`forget` calls this. ``data`` needs only their answers."""
+        """Subtract these students. :func:`forget` calls this. ``data`` needs only their answers.
+
+        The exception is a model that is ``uneven``, which is counted again without them.
+        """
         ids = list(dict.fromkeys(as_ids(students)))
         rows = positions("student", ids, self.students)
         if not ids:
             raise ValueError("Nothing to forget. Name at least one student.")
+        if self.must_recount(data):
+            return self.recounted(data, ids)
         student = translate("student", data.student_index, data.students, ids, "stranger")
         theirs, student = data.select(student >= 0), student[student >= 0]
         theirs = replace(theirs, students=tuple(ids), student_index=student)
@@ -98,6 +115,22 @@ class Tally:
             raise ValueError("Nothing would be retained. To forget everybody, delete the model.")
         return rest._trimmed()
 
+    def must_recount(self, data: Exam) -> bool:
+        """Whether the model is ``uneven``. An older file does not say, but its data shows it."""
+        return self.uneven or (not self.listed and data.uneven)
+
+    def recounted(self, data: Exam, students: Ids) -> Self:
+        """The result of :meth:`forget`, from the answers of those who stay."""
+        gone = [self.students[row] for row in positions("student", students, self.students)]
+        how = {"listed": self.listed, "uneven": self.uneven}
+        model = train_tally(remaining(data, self.students, gone, self.bank, **how))
+        if changed := np.sum(model.checksums != self.without(gone).checksums):
+            raise ValueError(
+                f"The answers of {changed:,} students who stay are not those that were counted. "
+                "Pass the data that the model was trained on, with the same threshold."
+            )
+        return cast(Self, model)
+
     def joined(self, other: "Tally") -> Self:
         """The tally of this one's students and another's. :func:`enrol` calls this."""
         bank = self.bank.joined(other.bank)
@@ -108,6 +141,7 @@ class Tally:
             counts=sparse.vstack([ours.counts, theirs.counts], "csr"),
             histograms=ours.histograms + theirs.histograms,
             checksums=np.concatenate([ours.checksums, theirs.checksums]),
+            uneven=not self.listed and (self.uneven or other.uneven),
         )
         return both._with(by_length(both.students))._trimmed()
 
@@ -209,10 +243,12 @@ def train_tally(data: Exam, *, settings: object = None) -> Tally:
     """Count an exam. Nothing is drawn or tuned, so there is no seed, and no setting applies."""
     if len(data) == 0:
         raise ValueError("The data has no answers to train on. Check what was selected.")
+    data = data.trimmed()
     bank, student, size = Bank.of(data), data.student_index, len(data.students)
     item = translate("item", data.item_index, data.items, bank.items, "error")
     sums = *_count(student, item, data.correct, size, bank), data.checksums()
-    return Tally(data.students, bank, *sums, data.listed)._with(by_length(data.students))._trimmed()
+    model = Tally(data.students, bank, *sums, data.listed, data.uneven)
+    return model._with(by_length(data.students))._trimmed()
 
 
 def _count(student: Whole, item: Whole, right: Any, size: int, bank: Bank) -> tuple[Any, Any]:

@@ -17,6 +17,7 @@ from unlearnkit.cd.data.exam import Exam
 from unlearnkit.cd.models.diagnosis import (
     PREDICTION_BATCH,
     DiagnosisModel,
+    Origin,
     after_step,
     answer_loss,
     in_batches,
@@ -55,7 +56,17 @@ def train(
     if trains_itself(architecture):
         trainer = builder(architecture)
         with seeded(seed):
-            return trainer(data, **offer(trainer, seed=seed, settings=settings))
+            model = trainer(data, **offer(trainer, seed=seed, settings=settings))
+    else:
+        model = _fit(data, architecture, seed, settings)
+    if isinstance(model, DiagnosisModel):
+        counts = np.bincount(data.student_index, minlength=len(data.students)).tolist()
+        answers = dict(zip(data.students, counts, strict=True))
+        model.origin = Origin(architecture, seed, settings, answers, data.listed, data.uneven)
+    return model
+
+
+def _fit(data: Exam, architecture: Architecture, seed: int, settings: Settings) -> DiagnosisModel:
     epochs = settings.epochs
     if epochs is None:
         if len(data) < 5:
@@ -156,7 +167,7 @@ def _check_learning(model: DiagnosisModel, data: Exam) -> None:
             f"This model has learned little about its students, so do not trust its diagnoses. "
             f"Their scores run from {score:.0%} to {top[0]:.0%}, but it expects only {chance:.0%} "
             f'to {top[1]:.0%}. For so few answers, use cd.train(data, "tally").',
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

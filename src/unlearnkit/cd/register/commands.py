@@ -1,12 +1,9 @@
 """What ``fit``, ``forget-students`` and ``verify`` do. ``unlearnkit.cli`` has their arguments."""
 
-import re
 import sys
 from pathlib import Path
 from typing import Any
 
-from unlearnkit._core.text import decode, tidy
-from unlearnkit.cd.data.reading.sheet import usual, word
 from unlearnkit.cd.register.folder import Register
 from unlearnkit.cd.register.record import VerificationError
 
@@ -23,12 +20,7 @@ def forget_students(
     *, folder: Path, key: Path | None, ids: list[str] | None, ids_from: Path | None, **given: Any
 ) -> int:
     """Serve one request."""
-    students = ids or []
-    if ids_from:
-        lines = map(tidy, decode(ids_from, ids_from.read_bytes(), given["encoding"]))
-        students = [re.sub(r'^"(.*)"$', r"\1", line) for line in lines if line]
-        students = students[bool(students) and word(students[0]) in usual("person") :]
-    print(Register(folder, key).forget(students=students, **given))
+    print(Register(folder, key).forget(students=ids_from or ids or [], **given))
     return 0
 
 

@@ -1,35 +1,35 @@
-"""Fit a model in a folder, honour requests to be forgotten, and verify that they were.
+"""Fit a model in a folder, honour requests to be forgotten, and verify that they were."""
 
-One rule holds throughout: the model is the one that an export gives, without those who have left.
-"""
-
-import hashlib
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace as changed
 from pathlib import Path
 from typing import Any
 
-from unlearnkit._core.checks import SEED, check_choice
-from unlearnkit._core.files import check_outputs, write_atomically
-from unlearnkit._core.folders import changing, holding
-from unlearnkit._core.spreadsheets import write_csv, write_xlsx
+from unlearnkit._core.checks import SEED, Range, check_choice, check_flag
+from unlearnkit._core.files import check_outputs
+from unlearnkit._core.folders import holding
+from unlearnkit._core.spreadsheets import shares_as_csv
 from unlearnkit._core.text import counted, tidy
 from unlearnkit.cd.data.exam import Ids, as_ids
 from unlearnkit.cd.data.reading.files import Table
-from unlearnkit.cd.data.reading.people import ROW
-from unlearnkit.cd.data.reading.sheet import some, spelling
-from unlearnkit.cd.models.settings import ARCHITECTURES
-from unlearnkit.cd.models.storage import as_bytes, load_model
+from unlearnkit.cd.data.reading.sheet import some
 from unlearnkit.cd.models.tally import Tally
-from unlearnkit.cd.register import report
-from unlearnkit.cd.register.exports import read_export, trained, without
+from unlearnkit.cd.register import contents, models, report
+from unlearnkit.cd.register.contents import CSV, KEY, LEDGER, MODEL, RECORD, REPORT, Contents
+from unlearnkit.cd.register.exports import receive, screen
+from unlearnkit.cd.register.ledger import Ledger
+from unlearnkit.cd.register.marks import id_mark
 from unlearnkit.cd.register.record import Entry, Record, VerificationError
+from unlearnkit.cd.register.serving import serve
+from unlearnkit.cd.register.updating import update
 
-MODEL, RECORD, REPORT = "model.safetensors", "record.json", "report.html"
-DIAGNOSES = {"diagnoses.csv": write_csv, "diagnoses.xlsx": write_xlsx}
-FIRST = {"architecture": "tally", "seed": 0, "reading": {}, "student_column": None}
+ARCHITECTURES = ("tally", "privacycd", "neuralcdm", "kancd", "kscd")
+_UPGRADED = (
+    "The folder now has format 2, and each earlier request has a new receipt. File its reports "
+    "again, and destroy the old copies: their receipts could confirm a guess at a leaver's answers."
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Register:
     """A model's folder, which remembers who has left. :ref:`One page <register>` describes it.
 
     Each method takes an export and a Q-matrix as :func:`read` does, with its keywords. The folder
-    keeps those, so they need to be given only once. A method that raises has changed nothing.
+    keeps those of :meth:`fit`, so they need to be given only once. A refusal has changed nothing.
 
     Args:
         folder: It is made by the first :meth:`fit`.
@@ -61,7 +61,7 @@ class Register:
 
     def __init__(self, folder: str | Path, key: str | Path | None = None) -> None:
         self.folder = Path(folder).expanduser()
-        self._key = Path(key).expanduser() if key else self.folder / "key"
+        self._key = Path(key).expanduser() if key else self.folder / KEY
 
     def fit(
         self,
@@ -70,86 +70,80 @@ class Register:
         *,
         architecture: str | None = None,
         seed: int | None = None,
+        replace: bool = False,
+        different: Ids = (),
         **options: Any,
     ) -> Outcome:
-        """Make the model, or bring it up to date. It is a ``"tally"`` unless another is named."""
-        learner = {
-            k: v for k, v in {"architecture": architecture, "seed": seed}.items() if v is not None
-        }
-        check_choice("architecture", (FIRST | learner)["architecture"], ["tally", *ARCHITECTURES])
+        """Make the model, or bring it up to date. It is a ``"tally"`` unless another is named.
+
+        An export that would lose students or answers is refused, unless ``replace`` is true.
+        ``different`` has the ids of newcomers who resemble a leaver, and are other people.
+        """
+        check_choice("architecture", architecture or "tally", ARCHITECTURES)
         SEED.check("seed", seed or 0)
+        check_flag("replace", replace)
+        learner = {"architecture": architecture, "seed": seed}
+        learner = {name: value for name, value in learner.items() if value is not None}
         self._check_inputs(responses, q_matrix)
-        first = None
-        if not (self.folder / RECORD).exists():  # a file that cannot be read makes no folder
-            first = read_export(Record(b"", FIRST), None, responses, q_matrix, options)
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        with self._opened(fitting=True) as (record, old):
-            if first is None or record.entries:
-                first = read_export(record, old, responses, q_matrix, options)
-            settings = first.settings | learner
-            model = trained(first.data, settings)
-            if old and (_digest(as_bytes(model)), settings) == (record.model, record.settings):
-                return Outcome((*first.lines, "The model was up to date."), record.entries[-1])
-            facts = {"action": "fit", "method": settings["architecture"]}
-            entry = self._write(record, settings, old, model, facts)
-        changes = (
-            f": {entry['joined']:,} joined, and {entry['dropped']:,} are no longer in the export"
-        )
-        done = f"Wrote {self.folder / MODEL}, with {counted(entry['students'], 'student')}"
-        return Outcome((*first.lines, f"{done}{changes * bool(old)}."), entry)
+        with self._opened(may_start=True) as old:
+            arrival = receive(old.record, responses, q_matrix, options)
+            new, facts = update(old, arrival, learner, may_lose=replace, different=_ids(different))
+            lines, was = arrival.lines, old.record
+            repairs = contents.altered(self.folder, was)
+            if facts["leavers"] or _state(new) != (was.files.get(MODEL), was.settings, was.roster):
+                new = self._write(new, facts)
+                size = counted(len(new.model.students), "student")
+                changes = f": {facts['joined']:,} joined, and {facts['dropped']:,} were dropped"
+                size += changes if was.entries else ""
+                lines.append(f"Wrote {self.folder / MODEL}, with {size}.")
+            else:
+                if repairs or LEDGER not in was.files:
+                    new = self._write(new, None)
+                lines.append("The model was up to date.")
+        if repairs:
+            lines.append(f"Made again, since they were missing or altered: {', '.join(repairs)}.")
+        return _outcome(lines, was, new.record)
 
     def forget(
         self,
         responses: Table,
         q_matrix: Table | None = None,
         *,
-        students: Ids,
+        students: Ids | Path,
         reference: str = "",
+        different: Ids = (),
+        model: Any = None,
+        settings: Any = None,
+        seed: int = 0,
         **options: Any,
     ) -> Outcome:
         """Remove students for good, add the request to the record, and write its report.
 
-        ``reference`` is your own name for the request. It stays on record, so it must hold no id.
+        Args:
+            students: Their ids, or the ``Path`` of a text file that lists them.
+            reference: Your own name for the request. It stays on record, so it must name nobody.
+            different: The ids of the model's students who resemble a leaver, and are other people.
+            model: A trained model to start a new folder from, in place of :meth:`fit`.
+            settings: With ``seed``, how that model was trained, if it does not say so itself.
         """
-        ids = list(dict.fromkeys(filter(None, map(tidy, as_ids(students)))))
-        if not ids:
-            raise ValueError("Nothing to forget. Name at least one student.")
-        if any(one == reference or (len(one) > 3 and one in reference) for one in ids):
-            raise ValueError(
-                "The reference stays on record, and holds a student's id. Use another."
-            )
-        self._check_inputs(responses, q_matrix)
-        with self._opened() as (record, old):
-            export = read_export(record, old, responses, q_matrix, options)
-            if ROW in (export.whole.student_column, record.settings["student_column"]):
-                raise ValueError(
-                    "These students are numbered by row, so another would take a leaver's number. "
-                    "Add a column of ids to the export, and fit again."
+        Range(0, 200).check("The reference's length", len(reference))
+        self._check_inputs(responses, q_matrix, students if isinstance(students, Path) else None)
+        with self._opened(may_start=model is not None) as old:
+            if model is not None and old.record.entries:
+                raise ValueError(f"{self.folder} has a model already. Leave yours out.")
+            arrival = receive(old.record, responses, q_matrix, options)
+            if model is not None:
+                first = {"reading": arrival.options, **models.settings_of(model, settings, seed)}
+                first["student_column"] = arrival.export.exam.student_column
+                old = Contents(changed(old.record, settings=old.record.settings | first), model)
+            elif old.model is None:
+                raise VerificationError(
+                    f"{self.folder / MODEL} is missing. Restore it, or run fit."
                 )
-            before, _ = record.left(ids)
-            known = {*old.students, *export.whole.students, *before}
-            if unknown := [one for one in ids if one not in known]:
-                raise ValueError(
-                    f"Cannot forget {some(unknown)}: no such student is in the model, or in the "
-                    f"export's column {export.whole.student_column!r}. Ids are text, so 007 is not "
-                    "7. Nothing was changed."
-                )
-            model, method, compared = without(old, export, ids)
-            leavers = [one for one in ids if one not in before]
-            facts = {
-                "action": "forget",
-                "reference": reference,
-                "count": len(ids),
-                "removed": len(set(ids).intersection(old.students)),
-                "left_before": len(before),
-                "in_export": len(set(ids).intersection(export.whole.students)),
-                "alike": len(set(map(spelling, ids)) & set(map(spelling, model.students))),
-                "method": method,
-                "compared": compared,
-                "leavers": sorted(list(record.marks(one)) for one in leavers),
-            }
-            entry = self._write(record, export.settings, old, model, facts)
-        return Outcome((*export.lines, *report.brief(entry, self.folder / REPORT)), entry)
+            new, facts, names = serve(old, arrival, students, reference, _ids(different))
+            record = self._write(new, facts, names).record
+        lines = [*arrival.lines, *report.brief(record.entries[-1], self.folder / REPORT)]
+        return _outcome(lines, old.record, record)
 
     def verify(
         self,
@@ -159,7 +153,7 @@ class Register:
         receipt: str | None = None,
         **options: Any,
     ) -> Outcome:
-        """Check the record, and that the model is the one that the remaining answers give.
+        """Check the record, each file, and that the model is the one that the answers give.
 
         An older copy of the whole folder is consistent too. To tell it from today's, give the
         ``receipt`` of the last request, from a report that was filed elsewhere.
@@ -167,58 +161,92 @@ class Register:
         Raises:
             VerificationError: Something does not hold.
         """
-        with self._opened() as (record, model):
-            if receipt is not None and receipt.strip() not in [e["hash"] for e in record.entries]:
-                raise VerificationError(
-                    "The record has no entry with this receipt. If it was copied rightly, this is "
-                    "another folder, or an older copy: make the missing requests again."
-                )
-            if record.left(model.students)[0]:
+        with self._opened() as (record, model, _):
+            if receipt is not None:
+                _check_receipt(record, receipt.strip())
+            checked = self._check_files(record, model)
+            marks = {id_mark(record.key, one) for one in model.students}
+            if any(not marks.isdisjoint(one) for one in record.leavers.persons.values()):
                 raise VerificationError("The model lists a student who has left. Fit it again.")
-            export = read_export(record, model, responses, q_matrix, options)
-            fresh = trained(export.data, export.settings)
-            if as_bytes(fresh) != as_bytes(model):
+            arrival = receive(record, responses, q_matrix, options)
+            screening = screen(arrival, set(model.students), ())
+            doubtful = set(screening.doubtful).difference(model.students)
+            data = arrival.export.exam.without([*screening.leavers, *doubtful])
+            fresh = models.trained(data.trimmed(), record.settings)
+            if not models.same(model, fresh):
                 raise VerificationError(_difference(model, fresh))
-        found = (
+        lines = [*arrival.lines, *screening.lines]
+        if doubtful:
+            lines.append(f"Left out {counted(len(doubtful), 'student')} who may have left.")
+        lines += [
             f"The record's chain holds, with {counted(len(record.requests), 'request')}.",
-            "The model is the one on record, and lists nobody who has left.",
+            checked,
             "Verified: training on the remaining answers gives this model, byte for byte.",
-        )
-        return Outcome((*export.lines, *found), record.entries[-1])
+        ]
+        return Outcome(tuple(lines), record.entries[-1])
 
-    def _check_inputs(self, *tables: Table | None) -> None:
-        outputs = [self.folder / name for name in (MODEL, RECORD, REPORT, *DIAGNOSES)]
-        check_outputs([*outputs, self._key], [Path(t) for t in tables if isinstance(t, str | Path)])
+    def _check_files(self, record: Record, model: Any) -> str:
+        """Raise unless each file is the one on record, and say what was checked."""
+        if altered := contents.altered(self.folder, record):
+            raise VerificationError(
+                f"These files are missing, or are not those on record: {some(altered)}. Run fit, "
+                "which makes them again."
+            )
+        if record.old_receipts:
+            file, table = self.folder / CSV, shares_as_csv(contents.diagnoses(model))
+            if not file.is_file() or {*file.read_bytes().splitlines()} != {*table.splitlines()}:
+                raise VerificationError(
+                    f"{file} is not the model's. Run fit, which makes it again."
+                )
+            return (
+                "The folder has format 1: its reports and workbook cannot be checked, and its "
+                "record can confirm a guess at a leaver's answers. Run fit, which mends both."
+            )
+        if strays := contents.strays(self.folder, record):
+            raise VerificationError(
+                f"These files look like the folder's own, and are not on record: {some(strays)}. "
+                "They may hold a leaver. Delete them."
+            )
+        return "The model, the diagnoses and the reports are those on record, and name no leaver."
+
+    def _check_inputs(self, *inputs: Table | None) -> None:
+        paths = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+        if self.folder.is_dir() and any(p.is_dir() and p.samefile(self.folder) for p in paths):
+            raise ValueError(f"{self.folder} cannot hold both the exports and the model.")
+        outputs = [self.folder / name for name in contents.NAMES if name != KEY]
+        check_outputs([*outputs, self._key], paths)
 
     @contextmanager
-    def _opened(self, *, fitting: bool = False) -> Iterator[tuple[Record, Any]]:
-        """Hold the folder, and give its checked record and model."""
-        file, model = self.folder / RECORD, self.folder / MODEL
-        if not (fitting or any((self.folder / name).exists() for name in (".lock", RECORD, MODEL))):
+    def _opened(self, *, may_start: bool = False) -> Iterator[Contents]:
+        """Hold the folder, and give its checked contents."""
+        if not (may_start or any((self.folder / n).exists() for n in (".lock", RECORD, MODEL))):
             raise FileNotFoundError(f"There is no model in {self.folder}. Make one with fit.")
         with holding(self.folder):
-            if not file.exists():
-                ours = [MODEL, REPORT, "key", *DIAGNOSES]
-                if not fitting or any((self.folder / name).exists() for name in ours):
-                    raise VerificationError(
-                        f"{self.folder} has no {RECORD}, which says who has left. Restore it, or "
-                        "fit in an empty folder."
-                    )
-                yield Record(self._secret(), FIRST), None
-                return
-            if not self._key.is_file():
-                raise VerificationError(f"There is no key at {self._key}. Say where it is kept.")
-            record = Record.open(file, self._secret())
-            if fitting and not model.exists():
-                yield record, None
-            elif not model.exists() or _digest(model.read_bytes()) != record.model:
-                raise VerificationError(
-                    f"{model} is not the model on record: one of the two was replaced. Restore "
-                    "it. If the record is sure to be the latest, you may delete the model and "
-                    "fit again."
-                )
+            if (self.folder / RECORD).exists():
+                yield self._read()
+            elif may_start and not any((self.folder / name).exists() for name in contents.NAMES):
+                yield Contents(Record(self._secret()))
             else:
-                yield record, load_model(model)
+                raise VerificationError(
+                    f"{self.folder} has no {RECORD}, which says who has left. Restore it, or use "
+                    "an empty folder."
+                )
+
+    def _read(self) -> Contents:
+        if not self._key.is_file():
+            raise VerificationError(f"There is no key at {self._key}. Say where it is kept.")
+        record, file = Record.open(self.folder / RECORD, self._secret()), self.folder / MODEL
+        if not file.exists():
+            return Contents(record)
+        if not contents.is_on_record(self.folder, record, MODEL):
+            raise VerificationError(
+                f"{file} is not the model on record: one of the two was replaced. Restore it. If "
+                "the record is sure to be the latest, you may delete the model and fit again."
+            )
+        model = models.load(file, record.settings)
+        if not contents.is_on_record(self.folder, record, LEDGER):
+            return Contents(record, model)
+        return Contents(record, model, Ledger.load(self.folder / LEDGER, model))
 
     def _secret(self) -> bytes:
         key = self._key.read_bytes().strip() if self._key.exists() else secrets.token_hex().encode()
@@ -226,47 +254,51 @@ class Register:
             raise VerificationError(f"{self._key} is no key. Restore it, or name another file.")
         return key
 
-    def _write(self, record: Record, settings: Any, old: Any, model: Any, facts: Entry) -> Entry:
-        content, was, now = as_bytes(model), set(old.students if old else ()), set(model.students)
-        record = record.added(
-            settings,
-            **facts,
-            students=len(now),
-            joined=len(now - was),
-            dropped=len(was - now) - facts.get("removed", 0),
-            model_before=record.model,
-            model_after=_digest(content),
+    def _write(self, new: Contents, facts: Any, names: frozenset[str] = frozenset()) -> Contents:
+        """Save the contents, with an entry of these facts if there are any."""
+        record = new.record
+        if facts:
+            where = {"folder": self.folder.resolve().name, "students": len(new.model.students)}
+            record = record.added(**facts, **where)
+        new = new._replace(record=record.scrubbed(names))
+        contents.write(self.folder, new, self._key)
+        return new
+
+
+def _ids(ids: Ids) -> set[str]:
+    return set(map(tidy, as_ids(ids)))
+
+
+def _state(new: Contents) -> tuple[Any, ...]:
+    hashed = contents.digest(models.as_bytes(new.model))
+    return hashed, new.record.scrubbed().settings, new.record.roster
+
+
+def _outcome(lines: list[str], was: Record, now: Record) -> Outcome:
+    upgraded = [_UPGRADED] if was.old_receipts and was.requests else []
+    return Outcome((*upgraded, *lines), now.entries[-1])
+
+
+def _check_receipt(record: Record, receipt: str) -> None:
+    if receipt not in (*record.old_receipts, *(entry["hash"] for entry in record.entries)):
+        upgraded = any("first_format" in entry for entry in record.requests)
+        hint = " Receipts of format 1 no longer count: take the new one from the request's report."
+        raise VerificationError(
+            "The record has no entry with this receipt. If it was copied rightly, this is another "
+            f"folder, or an older copy: make the missing requests again.{hint if upgraded else ''}"
         )
-        entry, diagnoses = record.entries[-1], model.diagnose().round(4)
-        with changing(self.folder) as draft:
-            write_atomically(draft / MODEL, content)
-            write_atomically(draft / RECORD, bytes(record))
-            for name, write in DIAGNOSES.items():
-                write(draft / name, diagnoses)
-            if entry["action"] == "forget":
-                if record.left(load_model(draft / MODEL).students)[0]:
-                    raise VerificationError("The new model lists a leaver, so it was not kept.")
-                for name in (REPORT, f"report-{len(record.requests)}.html"):
-                    write_atomically(draft / name, report.page(entry).encode())
-            if not self._key.exists():
-                place = draft / "key" if self._key == self.folder / "key" else self._key
-                write_atomically(place, record.key + b"\n", mode=0o600)
-        return entry
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _difference(model: Any, fresh: Any) -> str:
     ours, theirs = set(model.students), set(fresh.students)
-    cause = (
-        f"{len(ours - theirs):,} of its students are not in the export, and {len(theirs - ours):,} "
-        "of the export's are not in it"
-        if ours != theirs
-        else "it has the same students, so their answers or the skills differ"
-        + ("" if isinstance(model, Tally) else ", or the machine or torch's version does")
-    )
+    if ours != theirs:
+        cause = (
+            f"{len(ours - theirs):,} of its students are not in the export, and "
+            f"{len(theirs - ours):,} of the export's are not in it"
+        )
+    else:
+        cause = "it has the same students, so their answers or the skills differ"
+        cause += "" if isinstance(model, Tally) else ", or the machine or torch's version does"
     return (
         f"The model is not the one that these answers give: {cause}. Give the export that it was "
         "last made from, or bring it up to date with fit."

@@ -1,17 +1,30 @@
-"""The record of a folder: a chain of entries, each sealed with the folder's secret key."""
+"""The record of a folder: a chain of entries, and the folder's present state, sealed with a key.
 
-import hmac
+An entry is kept for ever, so nothing in it is computed from a model or from anybody's answers. The
+hashes of the files belong to the state, which each change replaces.
+"""
+
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from unlearnkit import __version__
-from unlearnkit.cd.data.reading.sheet import spelling
+from unlearnkit.cd.register import format_1
+from unlearnkit.cd.register.marks import Crowd, Person, has_word, seal
 
-FORMAT, VERSION = "unlearnkit-register", 1
+FORMAT, VERSION = "unlearnkit-register", 2
 Entry = dict[str, Any]
+FIRST = {
+    "architecture": "tally",
+    "seed": 0,
+    "training": {},
+    "reading": {},
+    "student_column": None,
+    "numbered": False,
+}
 
 
 class VerificationError(ValueError):
@@ -20,87 +33,129 @@ class VerificationError(ValueError):
 
 @dataclass(frozen=True, repr=False)
 class Record:
-    """What was done to a model, in order.
+    """What was done to a model, in order, and how things stand.
 
     Attributes:
         key: The secret of the keyed hashes.
         settings: How the exports are read, and the model is trained.
         entries: One for each change. Each holds the ``hash`` of the one before.
+        files: The SHA-256 of each of the folder's other files.
+        roster: The marks of each student who is in the model or once was, and has not asked to go.
+        old_receipts: Those of a file of format 1, which is still on the disk. They are never saved.
     """
 
     key: bytes
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=FIRST.copy)
     entries: tuple[Entry, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)
+    roster: dict[str, Person] = field(default_factory=dict)
+    old_receipts: tuple[str, ...] = ()
 
     @classmethod
     def open(cls, path: Path, key: bytes) -> Self:
-        """Read a record, and check each link of its chain."""
+        """Read a record, and check its seals."""
         remedy = "Restore the whole folder, and its key, from a backup."
         try:
             content = json.loads(path.read_bytes())
-            version, record = content["format_version"], None
-            if (content["format"], version, len(content)) == (FORMAT, VERSION, 4):
-                record = cls(key, content["settings"], tuple(content["entries"]))
-                fault = record._fault()
+            kind = content["format"], content["format_version"]
+            if kind == (FORMAT, VERSION):
+                fault = _fault(content, key)
+            elif kind == (FORMAT, 1):
+                fault = format_1.fault(content, key)
             else:
-                fault = (
-                    f"it is no {FORMAT} of version {VERSION}. If it is newer, upgrade unlearnkit"
-                )
+                fault = f"it is no {FORMAT} up to version {VERSION}. If newer, upgrade unlearnkit"
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise VerificationError(f"{path} is damaged ({error!r}). {remedy}") from None
-        if record is None or fault:
+        if fault:
             raise VerificationError(f"{path} does not hold: {fault}. {remedy}")
-        return record
+        if kind[1] == 1:
+            record = cls(key, **format_1.state(content))
+            for facts in format_1.entries(content, path.resolve().parent.name):
+                record = record.added(**facts)
+            return record
+        roster = dict(map(_labelled, content["roster"]))
+        return cls(key, content["settings"], tuple(content["entries"]), content["files"], roster)
 
     def __bytes__(self) -> bytes:
-        content = {"format": FORMAT, "format_version": VERSION, "settings": self.settings}
-        return f"{json.dumps(content | {'entries': self.entries}, indent=1)}\n".encode()
-
-    @property
-    def model(self) -> str | None:
-        """The SHA-256 that the model's file should have."""
-        return self.entries[-1]["model_after"] if self.entries else None
+        content = {
+            "format": FORMAT,
+            "format_version": VERSION,
+            "settings": self.settings,
+            "entries": self.entries,
+            "files": self.files,
+            "roster": [spelled(self.roster[label]) for label in sorted(self.roster)],
+        }
+        content["seal"] = seal(self.key, "record", content)
+        return f"{json.dumps(content, indent=1)}\n".encode()
 
     @property
     def requests(self) -> list[Entry]:
         """The entries that are requests to forget."""
         return [entry for entry in self.entries if entry["action"] == "forget"]
 
-    def added(self, settings: dict[str, Any], **facts: Any) -> Self:
+    @cached_property
+    def leavers(self) -> Crowd:
+        """All who must stay out. A later entry may know more of one than an earlier did."""
+        persons: dict[str, Person] = {}
+        for label, person in (_labelled(t) for entry in self.entries for t in entry["leavers"]):
+            persons[label] = person | persons.get(label, person)
+        return Crowd(persons)
+
+    def added(self, **facts: Any) -> Self:
         """With one more entry."""
         entry = {
             "number": len(self.entries) + 1,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            **facts,
-            "settings": self._seal("settings", settings),
             "unlearnkit": __version__,
+            **facts,
             "previous": self.entries[-1]["hash"] if self.entries else None,
         }
-        entry["hash"] = self._seal("entry", entry)
-        return replace(self, settings=settings, entries=(*self.entries, entry))
+        if "reference" in entry:
+            entry["reference_seal"] = seal(self.key, "reference", entry["reference"])
+        entry["hash"] = _receipt(entry, self.key)
+        return replace(self, entries=(*self.entries, entry))
 
-    def marks(self, student: str) -> tuple[str, str]:
-        """The keyed hashes of an id: as it is, and whatever its case, typography and zeros."""
-        return self._seal("id", student), self._seal("like", spelling(student))
+    def scrubbed(self, names: frozenset[str] = frozenset()) -> Self:
+        """Without any reference, or row to ignore, that names a leaver or has one of ``names``."""
 
-    def left(self, students: tuple[str, ...] | list[str]) -> tuple[set[str], set[str]]:
-        """Those of some ids that have left, and the others that look like one that has."""
-        known = {mark for each in self.requests for marks in each["leavers"] for mark in marks}
-        marks = {one: self.marks(one) for one in students} if known else {}
-        same = {one for one, (exact, _) in marks.items() if exact in known}
-        return same, {one for one, (_, like) in marks.items() if like in known} - same
+        def tells(text: str) -> bool:
+            return has_word(text, names) or self.leavers.is_named_in(self.key, text)
 
-    def _seal(self, purpose: str, value: object) -> str:
-        text = json.dumps([purpose, value], sort_keys=True, separators=(",", ":"))
-        return hmac.digest(self.key, text.encode(), "sha256").hex()
+        entries = [dict(entry) for entry in self.entries]
+        for entry in entries:
+            if tells(entry.get("reference") or ""):
+                entry["reference"] = None
+        reading = dict(self.settings["reading"])
+        if "ignore" in reading:
+            reading["ignore"] = [text for text in reading["ignore"] if not tells(text)]
+        return replace(self, settings=self.settings | {"reading": reading}, entries=tuple(entries))
 
-    def _fault(self) -> str:
-        previous = None
-        for number, entry in enumerate(self.entries, 1):
-            if entry["hash"] != self._seal("entry", {k: entry[k] for k in entry if k != "hash"}):
-                return f"entry {number} was edited" + ", or the key is another's" * (number == 1)
-            if entry["previous"] != previous:
-                return f"an entry before number {number} was removed or moved"
-            previous = entry["hash"]
-        sealed = self.entries[-1]["settings"] == self._seal("settings", self.settings)
-        return "" if sealed else "its settings were edited, or its last entry was removed"
+
+def spelled(person: Person) -> str:
+    """A person as the file has them."""
+    return " ".join(sorted(person))
+
+
+def _labelled(text: str) -> tuple[str, Person]:
+    """The reverse, with the mark of their id for a label."""
+    marks = text.split()
+    return next((mark for mark in marks if mark.startswith("id:")), marks[0]), frozenset(marks)
+
+
+def _receipt(entry: Entry, key: bytes) -> str:
+    """An entry's hash. It takes in the reference by its seal, so that the text can be removed."""
+    return seal(key, "entry", {k: v for k, v in entry.items() if k not in ("hash", "reference")})
+
+
+def _fault(content: dict[str, Any], key: bytes) -> str:
+    previous = None
+    for number, entry in enumerate(content["entries"], 1):
+        text = entry.get("reference")
+        renamed = text is not None and seal(key, "reference", text) != entry["reference_seal"]
+        if renamed or entry["hash"] != _receipt(entry, key):
+            return f"entry {number} was edited" + ("" if previous else ", or the key is another's")
+        if entry["previous"] != previous:
+            return f"an entry before number {number} was removed or moved"
+        previous = entry["hash"]
+    sealed = content["seal"] == seal(key, "record", {k: content[k] for k in content if k != "seal"})
+    return "" if sealed else "its settings or its lists were edited, or its last entry was removed"

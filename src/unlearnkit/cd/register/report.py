@@ -1,4 +1,4 @@
-"""The report of one request, for a data-protection officer. It names no student and no file."""
+"""The report of one request, for a data-protection officer. It all follows from its entry."""
 
 from datetime import datetime
 from pathlib import Path
@@ -7,13 +7,20 @@ from unlearnkit._core import pages
 from unlearnkit._core.text import counted
 from unlearnkit.cd.register.record import Entry
 
-ELSEWHERE = (
-    "Delete their answers where they came from: the learning platform, and each gradebook.",
-    "Delete or replace older copies of the model and of the diagnoses, in backups too. Anyone who "
-    "holds an older model can read what it said of them.",
-    "Tell anyone who was given their diagnoses, and clear the ids from the command's history.",
-)
-LAW = "This report says what the software did. Whether that meets a legal duty is for you to judge."
+_METHODS = {
+    "subtraction": "The model is a set of counts, and their answers were subtracted from it.",
+    "retraining": "The model was built again from the beginning, without their answers.",
+}
+_OTHERS = {
+    "unchanged": "Nobody else's diagnosis changed.",
+    "changed": "Other students' diagnoses changed too, to what they would have been without them.",
+    "unknown": "It was built from that day's export, so the others' diagnoses may have changed.",
+}
+_STANDING = {
+    "left_before": "had asked before, and stayed out",
+    "former": "had been in the model, until an update dropped them",
+    "outside": "had no place in the model when this request was made",
+}
 
 
 def page(entry: Entry) -> str:
@@ -21,40 +28,39 @@ def page(entry: Entry) -> str:
     time = datetime.fromisoformat(entry["time"])
     called = f"Request {entry['reference']}" if entry["reference"] else "A request"
     asked = [
-        f"{called}: to delete the data of {counted(entry['count'], 'student')} from the model that "
-        "estimates students' skills from their answers.",
+        f"{called}: to delete the data of {counted(entry['count'], 'student')} from the model in "
+        f"the folder “{entry['folder']}”, which estimates students' skills from their answers.",
         f"It was carried out on {time:%Y-%m-%d at %H:%M} UTC, with unlearnkit "
         f"{entry['unlearnkit']}.",
     ]
+    if entry["reference"] is None:
+        asked.append("Its reference was removed, as it named somebody who has asked to be deleted.")
     done = [
         *_done(entry),
-        "The model is a set of counts, and their answers were subtracted from it."
-        if entry["method"] == "subtraction"
-        else "The model was built again from the beginning, without their answers.",
-        "The table of diagnoses was written again without them.",
         "They will be left out of each later update, even if an export still holds them. For that "
-        "the folder keeps a secret code for each, and not their ids.",
+        "the folder keeps secret codes, and not their ids or names.",
     ]
     checked = [
-        "The new model was opened again, and lists nobody who has asked to be deleted.",
-        "A second model was built from the remaining students' answers alone. The two are "
-        "identical."
-        if entry["compared"]
-        else "It could not be compared with a newly built one, as the export lacked other students."
-        if entry["method"] == "subtraction"
-        else "Nothing of the old model went into the new one.",
+        *_checked(entry),
         "To check again at any time, run “unlearnkit verify” on the folder and a whole export. "
         "Its option --receipt also shows that this request is still on record. Receipt: "
         f"{entry['hash']}",
     ]
+    if "first_format" in entry:
+        checked.append(
+            "This page and its receipt replace those of an earlier version. Destroy those."
+        )
     to_do = [
         *_warnings(entry),
-        *ELSEWHERE,
-        "File this report outside the folder. If the folder is restored from an older backup, they "
-        "are back in it, and this request must be made again.",
-        "Keep the folder private. Someone who holds it can test a guess at who left, and at their "
-        "answers.",
-        LAW,
+        "Delete their answers where they came from: the learning platform, and each gradebook.",
+        "Delete or replace older copies of the model and of the diagnoses, in backups too. Anyone "
+        "who holds an older model can read what it said of them.",
+        "Tell anyone who was given their diagnoses, and clear the ids from the command's history.",
+        "File this report outside the folder. If the folder is restored from an older backup, this "
+        "request must be made again.",
+        "Keep the folder and its key private. With both, one can test a guess at who left.",
+        "This report says what the software did. Whether that meets a legal duty is for you to "
+        "judge.",
     ]
     titles = ["What was asked", "What was done", "How it was checked", "What is left for you to do"]
     return pages.page(
@@ -68,28 +74,46 @@ def brief(entry: Entry, path: Path) -> list[str]:
 
 
 def _done(entry: Entry) -> list[str]:
-    lines = [
-        f"Removed {counted(entry['removed'], 'student')} from the model, which now has "
-        f"{entry['students']:,}."
-    ]
-    if entry["left_before"]:
+    lines = []
+    if entry["removed"]:
         lines.append(
-            f"{entry['left_before']:,} of those named had been removed by an earlier request."
+            f"Removed {counted(entry['removed'], 'student')} from the model and the table of "
+            f"diagnoses, which now have {entry['students']:,}."
         )
-    if never := entry["count"] - entry["removed"] - entry["left_before"]:
-        lines.append(f"{never:,} of those named had never entered the model.")
+        lines.append(_METHODS[entry["method"]])
+    outside = entry["count"] - entry["removed"] - entry["left_before"] - entry["former"]
+    for standing, words in _STANDING.items():
+        if number := entry.get(standing, outside):
+            lines.append(f"{number:,} of those named {words}.")
     if entry["joined"]:
         lines.append(f"The export had {counted(entry['joined'], 'new student')}, now in the model.")
-    return lines
+    unchanged = entry["method"] == "none"
+    return [*lines, "The model was left as it was." if unchanged else _OTHERS[entry["others"]]]
+
+
+def _checked(entry: Entry) -> list[str]:
+    if not entry["removed"]:
+        return ["The model's list of students has none of them."]
+    if entry["compared"]:
+        return [
+            "A second model was built from the remaining students' answers alone. The two are "
+            "identical."
+        ]
+    if entry["method"] == "subtraction":
+        return [
+            "Their answers in the export were those that the model had counted.",
+            "No second model was built to compare, as the export did not have everybody else's "
+            "answers as they were counted.",
+        ]
+    return ["The new model was built from the remaining students' answers alone."]
 
 
 def _warnings(entry: Entry) -> list[str]:
     lines = []
     if entry["alike"]:
         lines.append(
-            f"Check this: for {entry['alike']:,} of them the model keeps an id that differs only "
-            "in case, typography or zeros. If it is the same person, make a request for that id "
-            "too."
+            f"Check this: for {entry['alike']:,} of them the model keeps a student with a similar "
+            "id or name. If it is the same person, make a request for that id too."
         )
     if entry["in_export"]:
         lines.append(

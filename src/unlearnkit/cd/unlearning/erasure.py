@@ -87,7 +87,7 @@ def refit_items(
     taken to give the logit z + a·x, so that Newton's steps for a need no further pass. Rare items
     that need the same skills share a part of their move, which stands in for their few answers.
     """
-    skill_set = skill_sets(model.q_matrix.bool().cpu().numpy())
+    skill_set = skill_sets(model.bank.q_matrix)
     alike = torch.from_numpy(skill_set).to(answers.item)[answers.item].argsort(stable=True)
     answers = Answers(*(column[alike] for column in answers))  # few skills in each batch
     logit, gradient = _linearise(model, answers)

@@ -23,6 +23,7 @@ from unlearnkit.cd.models.diagnosis import (
 )
 from unlearnkit.cd.unlearning.erasure import NOISE, erase
 from unlearnkit.cd.unlearning.importances import Importance, importance
+from unlearnkit.cd.unlearning.retraining import retrain
 from unlearnkit.methods._support.copying import copy_of, evaluating
 from unlearnkit.methods.hessian import hessian_diagonal
 from unlearnkit.methods.hif import ALPHA, BETA, STRENGTH, hif
@@ -70,6 +71,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "gradasc": _gradasc,
     "ssd": _ssd,
     "erase": erase,
+    "retrain": retrain,
 }
 SETTINGS: dict[str, dict[str, Any]] = {
     "fim": {"alpha": ALPHA, "strength": STRENGTH, "beta": 0},
@@ -89,8 +91,15 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
     if callable(method):
         check_call(method, "model, data, students", [*settings, *offer(method, importance_of=0)])
         return dict(settings)
-    check_choice("method", method, (*METHODS, "sisa"))
+    check_choice("method", method, (*METHODS, "retrain", "sisa"))
     given = {name: value for name, value in settings.items() if value is not None}
+    if method == "retrain":
+        if stray := given.keys() - {"settings"}:
+            raise ValueError(
+                f"Retraining, the default, has no setting {min(stray)}. Name the method that has "
+                'it, as in method="erase" for noise.'
+            )
+        return given
     for name, value in given.items():
         check_choice(f"setting of {method}", name, SETTINGS.get(method, {}))
         _RANGES.get(name, COUNT).check(name, value)

@@ -19,7 +19,7 @@ from unlearnkit.cd.unlearning.methods import FUNCTIONS, resolve
 from unlearnkit.methods._support.copying import copy_of, seeded
 from unlearnkit.methods.trials import Method, name_of, offer
 
-_ERASE = ("erase", "sisa")  # which need no answers of those who leave
+_DELETE = ("retrain", "erase", "sisa")  # which need no answers of those who leave
 Either = TypeVar("Either", bound=DiagnosisModel | ShardedModel | Tally)
 
 
@@ -27,26 +27,32 @@ def forget(
     model: Either,
     data: Exam,
     students: Ids,
-    method: Method = "erase",
+    method: Method = "retrain",
     *,
     cache: ImportanceCache | None = None,
     seed: int = 0,
     **settings: Any,
 ) -> Either:
-    """Return a copy of the model, edited to forget some students.
+    """Return a new model, which has forgotten some students. The default is exact.
 
+    ``"retrain"``
+        Trains the network again without them, with the architecture, settings and seed that it
+        keeps as its ``origin``. Nothing of the old weights goes into it, so each other student's
+        diagnosis moves a little. ``data`` may have the leavers or not. For a model that keeps no
+        origin, as in an older file, give ``settings=cd.Settings(...)`` and ``seed``.
+
+        A :class:`Tally` gets to the same end by subtraction, and needs only the leavers' answers.
+        A :class:`ShardedModel` trains only their shards again, also under the name ``"sisa"``.
     ``"erase"``
         Removes their rows and ids, and fits each item again on the other students' answers. Items
         with under 100 of those start from nothing. A little ``noise``, in standard errors, covers
         what remains in the other weights, which do not change. It never reads the answers of
         students whom the new model lacks, so ``data`` may have them or not. It is approximate:
         where items have few answers, :func:`audit` can take the noise off and find the students.
-
-        Under this name, a :class:`Tally` forgets exactly, and needs only these students' answers.
-        A :class:`ShardedModel` forgets exactly too, also as ``"sisa"``, by retraining.
+        A tally or a sharded model forgets exactly under this name too.
 
     The other methods are no deletion. The students' ids and their edited rows stay in the model,
-    and still reveal how well they did.
+    and still reveal how well they did. The result has no ``origin``.
 
     ``"hif"``
         :func:`~unlearnkit.hif`, with its ``alpha``, ``strength`` and ``beta``.
@@ -72,7 +78,7 @@ def forget(
         seed: Decides the random draws of the methods that have any.
         settings: The method's keywords. Ours take their :ref:`tuned values <tuning>` by default.
     """
-    request = Request(model, data, students, cache=cache, seed=seed, _checked=method not in _ERASE)
+    request = Request(model, data, students, cache=cache, seed=seed, _checked=method not in _DELETE)
     return request.run(method, **settings)
 
 
@@ -126,7 +132,7 @@ class Request(Generic[Either]):
             model = copy.deepcopy(self.model) if exact else copy_of(arguments[0])
             function, arguments = method, (model, *copy.deepcopy(arguments[1:]))
         elif exact:
-            if method not in _ERASE or keywords != resolve(method, {}) or self.cache:
+            if method not in _DELETE or keywords != resolve(method, {}) or self.cache:
                 raise ValueError(
                     "A sharded model forgets by retraining, and a tally by subtraction. Both are "
                     "exact, so give no method or settings."
@@ -145,6 +151,9 @@ class Request(Generic[Either]):
             self.seconds += perf_counter()
         if not isinstance(unlearned, DiagnosisModel | ShardedModel | Tally):
             raise TypeError(f"{name_of(method)} must return a model; got {unlearned!r:.60}.")
+        edited = isinstance(unlearned, DiagnosisModel) and unlearned.origin
+        if edited and not set(self.students).isdisjoint(unlearned.students):
+            vars(unlearned)["origin"] = None  # or the next request would train them in again
         return cast(Either, unlearned)
 
     def importance(

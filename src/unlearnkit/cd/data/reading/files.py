@@ -23,6 +23,7 @@ Table = str | Path | pd.DataFrame
 
 BYTES = 500_000_000  # of a file, or of what a workbook unpacks to
 CELLS = 100_000_000
+_NO_TABLES = {".pdf", ".md", ".doc", ".docx", ".html", ".png", ".jpg", ".jpeg", ".ini", ".db"}
 
 
 def open_table(
@@ -39,11 +40,11 @@ def open_table(
         raise TypeError(f"The {what} must be a path or a DataFrame; got a {type(table).__name__}.")
     path = Path(table).expanduser()
     if files := sorted(each for each in path.glob("[!.]*.csv") if what == "responses"):
-        _limit(path, sum(file.stat().st_size for file in files), BYTES, "bytes")
+        check_size(path, files)
         return _from_rows(f"{path} (its files, end to end)", _folder_rows(files, encoding, note))
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path} for the {what}. Check the path.")
-    _limit(path, path.stat().st_size, BYTES, "bytes")
+    check_size(path, [path])
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PK\3\4":
@@ -52,7 +53,32 @@ def open_table(
         return _from_parquet(path)
     if start.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF", b"\x80")):
         raise ValueError(f"{path} is no table that we read. Save it as CSV, or as a plain .xlsx.")
-    return _from_rows(str(path), _rows(path, path, encoding, note))
+    text = _text(path, path, encoding, note)
+    if _is_json(path, text):
+        return _from_rows(str(path), _json_rows(path, text))
+    return _from_plain_csv(path, text) or _from_rows(str(path), _text_rows(path, text))
+
+
+def tables_in(folder: Path) -> list[Path]:
+    """A folder's files, but for hidden ones, a spreadsheet's locks, documents and pictures."""
+    files = [each for each in sorted(folder.iterdir()) if each.is_file()]
+    return [f for f in files if f.name[0] not in ".~" and f.suffix.lower() not in _NO_TABLES]
+
+
+def has_a_file_for_each_student(folder: Path, student: str | None, q_matrix: Table | None) -> bool:
+    """Whether a folder's first CSV file is a log that names nobody, as EdNet's are."""
+    skills = Path(q_matrix).name if isinstance(q_matrix, str | Path) else None
+    for file in sorted(each for each in folder.glob("[!.]*.csv") if each.name != skills)[:1]:
+        check_size(file, [file])
+        header = set(map(word, next(_text_rows(file, decode(file, file.read_bytes())), [])))
+        who = usual("student", "person") | {word(student or "student")}
+        return header.isdisjoint(who) and not header.isdisjoint(usual("item"))
+    return False
+
+
+def check_size(source: Path, files: list[Path]) -> None:
+    """Refuse files that together are beyond the limit."""
+    _limit(source, sum(file.stat().st_size for file in files), BYTES, "bytes")
 
 
 def as_text(value: Any) -> str:
@@ -94,19 +120,22 @@ def _from_rows(source: str, rows: Iterator[Sequence[str]]) -> Sheet:
     return Sheet.of(source, cells, texts)
 
 
-def _rows(
+def _text(
     path: Path, source: Path, encoding: str | None, note: Callable[[str], None]
-) -> Iterator[list[str]]:
+) -> io.TextIOWrapper:
     text = decode(path, path.read_bytes(), encoding)
     if (used := encoding_name(text.encoding)) not in ("utf-8", "utf-8-sig", encoding):
         note(
             f"{source} is not UTF-8, and was read as {used}. If its names look wrong, give the "
-            "right "
-            'encoding, as in encoding="gbk".'
+            'right encoding, as in encoding="gbk".'
         )
-    is_json = re.match(r"\s*\[\s*\{", text.read(1000)) or path.suffix.lower() == ".json"
+    return text
+
+
+def _is_json(path: Path, text: io.TextIOWrapper) -> bool:
+    start = text.read(1000)
     text.seek(0)
-    yield from (_json_rows if is_json else _text_rows)(path, text)
+    return bool(re.match(r"\s*\[\s*\{", start)) or path.suffix.lower() == ".json"
 
 
 def _folder_rows(
@@ -115,7 +144,7 @@ def _folder_rows(
     """A file for each student, who is called as it is. EdNet comes so."""
     first: list[str] = []
     for file in files:
-        rows = _rows(file, file.parent, encoding, note)
+        rows = _text_rows(file, _text(file, file.parent, encoding, note))
         header = next(rows, [])
         if header != (first or header) or not usual("student").isdisjoint(map(word, header)):
             raise ValueError(
@@ -128,13 +157,52 @@ def _folder_rows(
         yield from ([file.stem, *row] for row in rows if any(row))
 
 
-def _text_rows(path: Path, text: io.TextIOWrapper) -> Iterator[list[str]]:
+def _first_lines(text: io.TextIOWrapper) -> list[str]:
+    text.seek(0)
     lines = list(islice(text, 200))
     text.seek(0)
+    return lines
+
+
+def _from_plain_csv(path: Path, text: io.TextIOWrapper) -> Sheet | None:
+    """Read with pyarrow, ten times as fast, if all rows are of one length and no quote is odd."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    lines = _first_lines(text)
+    separator, content = separator_of(lines)[0], text.read().encode()
+    _limit(path, content.count(separator.encode()) + content.count(b"\n"), CELLS, "cells")
+    if not lines or lines[0].lower().startswith("sep="):
+        return None
+    names = list(map(str, range(re.sub(r'"[^"]*"', "", lines[0]).count(separator) + 1)))
+    coded = dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+    pool = pa.system_memory_pool()  # the default one reserves gigabytes
+    try:
+        table = arrow.read_csv(
+            pa.BufferReader(content),
+            arrow.ReadOptions(column_names=names, block_size=2**23, use_threads=False),
+            arrow.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow.ConvertOptions(column_types=coded),
+            pool,
+        ).unify_dictionaries(pool)
+    except pa.ArrowInvalid:
+        return None
+    del content
+    texts, cells = vocabulary(), np.empty(table.shape, np.int32, order="F")
+    for number, column in enumerate(table.columns):
+        found = np.array([texts[each] for each in column.chunk(0).dictionary.to_pylist()], np.int32)
+        cells[:, number] = found[np.concatenate([part.indices for part in column.chunks])]
+    if re.search('["\r\n]', "".join(texts)):
+        return None
+    filled = cells.any(axis=0)
+    return Sheet.of(str(path), cells if filled.all() else cells[:, filled], texts)
+
+
+def _text_rows(path: Path, text: io.TextIOWrapper) -> Iterator[list[str]]:
+    lines = _first_lines(text)
     separator, width = separator_of(lines)
-    cells = sum(p.count(separator) + p.count("\n") for p in iter(lambda: text.read(2**22), ""))
-    _limit(path, cells, CELLS, "cells")
-    text.seek(0)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     number = line = 0
     try:

@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnkit.cd.data.reading import headings, people, scores
+from unlearnkit.cd.data.reading.aliases import Aliases, find_aliases
 from unlearnkit.cd.data.reading.headings import Question
-from unlearnkit.cd.data.reading.sheet import Sheet, likeness, some
+from unlearnkit.cd.data.reading.options import Options
+from unlearnkit.cd.data.reading.sheet import Sheet, some
+from unlearnkit.cd.data.spellings import likeness
 
 
 class Column(NamedTuple):
@@ -20,17 +23,26 @@ class Column(NamedTuple):
     most: Any
 
 
+class Gradebook(NamedTuple):
+    """The students' rows, the column of their ids, and the columns of scores."""
+
+    sheet: Sheet
+    student: int
+    columns: list[Column]
+    aliases: Aliases
+    ignored: Aliases
+
+
 def gather(
     sheet: Sheet,
-    student: int | None,
     items: Sequence[str],
-    ignore: Collection[str],
-    note: Callable[[str], None],
     keys: Sequence[str],
-    missing: Collection[str],
-    resits: bool,
-) -> tuple[Sheet, int, list[Column]]:
-    """The students' rows, the column of their ids, and the columns of scores."""
+    options: Options,
+    note: Callable[[str], None],
+) -> Gradebook:
+    """Find the students and the scores. ``keys`` are the items' right answers, if any are known."""
+    ignore, missing = options.ignore, options.missing
+    student = None if options.student is None else sheet.find("student", options.student)
     skipped = set(map(likeness, ignore))
     ignored = {n for n, name in enumerate(sheet.header) if likeness(name) in skipped} - {student}
     groups = headings.questions(sheet, items, [] if student is None else [student])
@@ -44,9 +56,12 @@ def gather(
 
     kinds = people.kinds_of_rows(sheet, labels, student, ignore)
     limits, key_row = (_one_row(sheet, kinds, kind, note) for kind in ("maxima", "key"))
-    sheet = people.leave_out(sheet, kinds, note)
+    unwanted, sheet = sheet.only(kinds == "ignored"), people.leave_out(sheet, kinds, note)
     if student is None:
-        sheet, student = people.identify(sheet, labels, note, resits=resits)
+        sheet, student = people.identify(sheet, labels, note, resits=bool(options.duplicates))
+    first_item = min(taken - ignored, default=0)
+    about = [n for n in labels if n < first_item or n in people.candidates(sheet, labels)]
+    aliases = find_aliases(sheet, student, about)
     _check_the_rest(sheet, groups, known, student, items)
     if rest := [sheet.header[n] for n in labels if n != student and sheet.header[n]]:
         note(f"{sheet.source}: columns that are no items were skipped: {some(rest, 15)}.")
@@ -83,7 +98,10 @@ def gather(
                 "right. If they are the students' own answers, export the scores, or add a column "
                 "correct_answer to the Q-matrix."
             )
-    return _with_marks(sheet, marks, note), student, columns
+    if len(marks) == len(columns) and (total := headings.stated_total(sheet, labels)):
+        _check_marks(sheet, marks, *total)
+    others = _ignored_rows(unwanted, student, about)
+    return Gradebook(_with_marks(sheet, marks, note), student, columns, aliases, others)
 
 
 def needs_marking(texts: Collection[str], keys: Collection[str]) -> bool:
@@ -184,6 +202,38 @@ def _one_row(
         what = "maximum" if kind == "maxima" else "right answer"
         note(f"{sheet.source}: row {sheet.rows[row]} was taken as each item's {what}.")
     return sheet.only(rows) if len(rows) else None
+
+
+def _ignored_rows(rows: Sheet, student: int, about: Sequence[int]) -> Aliases:
+    """Who the rows are about that ``ignore`` left out. They can still ask to be forgotten."""
+    tiers = people.candidates(rows, about)
+    if student == len(rows.header):  # the ids are no column of the file
+        rows = rows.joined(people.name_parts(rows, tiers), " ") if len(rows.rows) else rows
+    if not len(rows.rows):
+        return {}
+    return {one: [] for one in rows.distinct(student) if one} | find_aliases(rows, student, about)
+
+
+def _check_marks(sheet: Sheet, marks: dict[int, Any], total: int, most: float) -> None:
+    """Refuse marks by a key that the table's own totals contradict."""
+    right = np.column_stack(list(marks.values())) == "right"
+    stated = np.array([scores.number(text) for text in sheet.texts[sheet.cells[:, total]]])
+    rows, items = np.flatnonzero(~np.isnan(stated)), right.shape[1]
+    right, stated = right[rows], stated[rows]
+    if most == items or (np.isnan(most) and np.isin(stated, range(items + 1)).all()):
+        expected = right.sum(axis=1)  # a point for each
+    else:
+        expected = right @ np.linalg.lstsq(right.astype(float), stated)[0]
+    wrong = abs(stated - expected) > 0.02 * stated.max(initial=1)
+    wrong |= (stated == most) & ~right.all(axis=1)
+    if wrong.any():
+        sheet.fail(
+            rows[wrong.argmax()],
+            "This total does not follow from comparing the answers with their keys, so the "
+            "platform accepted others too, such as a number within a tolerance. Export each "
+            "question's score. If the total counts something else, list its column in ignore=.",
+            total,
+        )
 
 
 def _with_marks(sheet: Sheet, marks: dict[int, Any], note: Callable[[str], None]) -> Sheet:

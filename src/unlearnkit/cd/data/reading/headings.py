@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unlearnkit.cd.data.reading.scores import number, numeric
-from unlearnkit.cd.data.reading.sheet import Sheet, likeness, usual, word
+from unlearnkit.cd.data.reading.sheet import Sheet, usual, word
+from unlearnkit.cd.data.spellings import likeness
 
 _N, _UNIT = r"(\d+(?:[.,]\d+)?)", r" ?(?:pts?|points?|marks?)\.?"
 _STATED = re.compile(  # endings that can only be a maximum
@@ -23,9 +24,10 @@ _STATED = re.compile(  # endings that can only be a maximum
 _LOOSE = re.compile(rf" ?(?:(?:/|out of|max:?) ?{_N}|[(\[]\d+[)\]]|\[total pts.*)$", re.IGNORECASE)
 _ROLES = {  # words before or after an item's name
     "override": "manual score",
-    "maximum": "possible points|points possible|max(?: score| points| marks?)?|out of",
+    "maximum": "poss(?:ible)?(?: points?| pts?)?|(?:points?|pts?) possible"
+    "|max(?: score| points| marks?)?|out of",
     "key": "(?:pri|primary |answer )?key|(?:correct|right) answer",
-    "score": "auto score|points earned|earned points|score|points?|pts",
+    "score": "auto score|earned(?: points?| pts?)?|(?:points?|pts?) earned|score|points?|pts",
     "mark": "marks?|grade|(?:is )?correct|result",
     "answer": "stu|(?:student )?(?:answer|response)",
     "remark": "feedback|comments?",
@@ -39,6 +41,7 @@ _BOOKKEEPING = re.compile(
     r"\b(totals?|sum|average|mean|score|grade|points|percent\w*|(in)?correct|rank|id|count|attempts?"
     r"|time\w*|date|duration|section|class|group|version)\b|^%$"
 )
+LARGEST = 10_000  # no item is worth so many points
 
 
 @dataclass
@@ -103,6 +106,15 @@ def is_bookkeeping(heading: str) -> bool:
     return word(heading) in usual("person") or bool(brief and _BOOKKEEPING.search(words))
 
 
+def stated_total(sheet: Sheet, columns: Collection[int]) -> tuple[int, float] | None:
+    """The column with each student's total, and the most that it can be, or NaN."""
+    for column in columns:
+        heading = sheet.header[column]
+        if word(_LOOSE.sub("", _bare(heading))) in ("total", "grade", "score", "totalscore"):
+            return column, np.fmax(_maximum(_STATED, heading), _maximum(_LOOSE, heading))
+    return None
+
+
 def overlooked(sheet: Sheet, group: Question, scored: Collection[int]) -> bool:
     """Whether columns that the Q-matrix lacks look like an item's, beside the ``scored`` ones."""
     shapes = {re.sub(r"\d+", "#", sheet.header[n]) for n in scored}
@@ -112,7 +124,8 @@ def overlooked(sheet: Sheet, group: Question, scored: Collection[int]) -> bool:
         named = sheet.header[beside[0]] if paired else heading
         like = paired or column > min(scored, default=-1) or (values <= 1).all()
         alike = re.sub(r"\d+", "#", heading) in shapes
-        if len(values) and (alike or (like and not is_bookkeeping(named))):
+        could_be_scores = len(values) and values.min() < LARGEST  # and no ids, or times in seconds
+        if could_be_scores and (alike or (like and not is_bookkeeping(named))):
             return True
     return False
 

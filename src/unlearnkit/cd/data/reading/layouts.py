@@ -1,6 +1,6 @@
 """Find the answers in a sheet: a row for each answer, or a row for each student."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unlearnkit.cd.data.reading import gradebook, scores
+from unlearnkit.cd.data.reading.aliases import Aliases, find_aliases, only_counts
+from unlearnkit.cd.data.reading.options import Options
+from unlearnkit.cd.data.reading.people import candidates
 from unlearnkit.cd.data.reading.scores import Answers, maxima, number
-from unlearnkit.cd.data.reading.sheet import Sheet, spelling, word
-from unlearnkit.cd.data.reading.skills import in_order
+from unlearnkit.cd.data.reading.sheet import Sheet, word
+from unlearnkit.cd.data.reading.skills import Skills
+from unlearnkit.cd.data.spellings import in_order, spelling
 
 
 class Found(NamedTuple):
@@ -20,7 +24,10 @@ class Found(NamedTuple):
     students: list[str]
     answers: Answers
     most: NDArray[np.float64]
-    column: int = 0  # of the students
+    column: int  # of the students
+    aliases: Aliases  # this, ignored and numbered are as in an Export
+    ignored: Aliases
+    numbered: bool = False
     empty: int = 0  # cells of a gradebook, which are not among the answers
 
 
@@ -51,23 +58,18 @@ def long(
         )
     limit = sheet.find("maximum")
     most = np.broadcast_to(np.nan, len(rows)) if limit is None else maxima(sheet, rows, limit)
-    return Found(sheet, students, answers, most, student)
+    others = [n for n in range(len(sheet.header)) if n not in (item, score)]
+    if len(rows) < 2 * len(students):  # any column would seem to tell such students apart
+        others = list(candidates(sheet, others))
+    return Found(sheet, students, answers, most, student, find_aliases(sheet, student, others), {})
 
 
-def wide(
-    sheet: Sheet,
-    student: int | None,
-    items: list[str],
-    ignore: Collection[str],
-    note: Callable[[str], None],
-    *,
-    keys: Sequence[str] = (),
-    missing: Collection[str] = (),
-    resits: bool = False,
-) -> Found:
+def wide(sheet: Sheet, skills: Skills, options: Options, note: Callable[[str], None]) -> Found:
     """A row for each student, and a column or a group of columns for each item."""
-    sheet, student, columns = gradebook.gather(
-        sheet, student, items, ignore, note, keys, missing, resits
+    in_points = options.max_score is not None or not np.isnan(skills.most).all()
+    keys = () if in_points else skills.keys
+    sheet, student, columns, aliases, ignored = gradebook.gather(
+        sheet, skills.items, keys, options, note
     )
     students, who = _students(sheet, student)
     columns.sort(key=lambda column: np.min(column.item))  # so that most answers come out in order
@@ -87,7 +89,9 @@ def wide(
     )
     none = all(np.isnan(most).all() for most in stated)
     most = np.broadcast_to(np.nan, len(rows)) if none else each(stated, float)
-    return Found(sheet, students, answers, most, student, filled.size - len(rows))
+    numbered = options.student is None and only_counts(sheet, student)
+    empty = filled.size - len(rows)
+    return Found(sheet, students, answers, most, student, aliases, ignored, numbered, empty)
 
 
 def attempts(sheet: Sheet, order: int, answer: list[int], note: Callable[[str], None]) -> Sheet:
@@ -109,7 +113,7 @@ def attempts(sheet: Sheet, order: int, answer: list[int], note: Callable[[str], 
     return sheet.only(keep)
 
 
-def doubts(found: Found, answers: Answers, column: int, note: Callable[[str], None]) -> None:
+def doubts(found: Found, answers: Answers, note: Callable[[str], None]) -> None:
     """Note the students who may be none: a second spelling of an id, or a row with no answers."""
     sheet, first = found.sheet, dict[str, str]()
     counts = np.bincount(answers.student, minlength=len(found.students))
@@ -123,7 +127,7 @@ def doubts(found: Found, answers: Answers, column: int, note: Callable[[str], No
     }
     for cause, ids in kinds.items():
         if ids:
-            row = sheet.rows[(sheet.texts == ids[0])[sheet.cells[:, column]].argmax()]
+            row = sheet.rows[(sheet.texts == ids[0])[sheet.cells[:, found.column]].argmax()]
             note(f"{sheet.source}: {len(ids):,} ids {cause.format(f'as in row {row}')}")
 
 

@@ -1,5 +1,6 @@
 """Find the columns of a table with a row for each answer."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnkit.cd.data.reading import gradebook, layouts, people, scores
-from unlearnkit.cd.data.reading.sheet import Sheet, usual, word
+from unlearnkit.cd.data.reading.options import Options
+from unlearnkit.cd.data.reading.sheet import NOTHING, Sheet, usual, word
 from unlearnkit.cd.data.reading.skills import Skills
 
 
@@ -30,20 +32,31 @@ def is_assistments(table: Sheet) -> bool:
     return all(table.having([name]) for name in ("orderid", "problemid"))
 
 
+def without_totals(table: Sheet, item: int | None, note: Callable[[str], None]) -> Sheet:
+    """Without any last rows of totals or averages, which name no student and no item."""
+    if item is None:
+        return table
+    who = table.having(usual("student", "person"))
+    kinds = np.zeros(len(table.rows), "U8")
+    for row in range(len(table.rows) - 1, 0, -1):
+        words = [word(text) for text in table.texts[table.cells[row]]]
+        totals = [bool(re.fullmatch(people.SUMMARY, each)) for each in words]
+        named = [each not in ("", "all", *NOTHING) for each in words]
+        has_item = named[item] and not totals[item]
+        has_student = any(named[n] and not totals[n] for n in who)
+        if has_item or has_student or not (who or any(totals)):
+            break
+        kinds[row] = "other"
+    return people.leave_out(table, kinds, note) if kinds[-1] else table
+
+
 def find_answers(
-    table: Sheet,
-    student: str | None,
-    what: int | None,
-    score: str | None,
-    skills: Skills,
-    missing: Collection[str],
-    note: Callable[[str], None],
+    table: Sheet, what: int | None, skills: Skills, options: Options, note: Callable[[str], None]
 ) -> layouts.Found:
     """The answers. Without a column of scores, the students' own answers are marked by a key."""
-    mark, who = (
-        table.find("score", score),
-        None if student is None else table.find("student", student),
-    )
+    student, missing = options.student, options.missing
+    mark = table.find("score", options.score)
+    who = None if student is None else table.find("student", student)
     if student is None:
         labels = [n for n in range(len(table.header)) if n not in (what, mark)]
         table, who = people.identify_long(table, labels, note)

@@ -7,28 +7,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearnkit.cd.data.reading.headings import is_bookkeeping
-from unlearnkit.cd.data.reading.sheet import NAMES, NUMBER, Sheet, likeness, some, usual, word
+from unlearnkit.cd.data.reading.sheet import NAMES, NOTHING, Sheet, some, usual, word
+from unlearnkit.cd.data.spellings import NUMBER, likeness
 
 ROW = "(row number)"  # the heading of the ids that a table without any is given
-_IDS, _EMAILS, _ID, _, _NAMES, _PARTS = range(len(NAMES["person"]))
+IDS, EMAILS, ID, _, FULL_NAMES, PARTS = range(len(NAMES["person"]))
+TIERS = {name: tier for tier, names in enumerate(NAMES["person"]) for name in names.split()}
+SUMMARY = (
+    "(class|group|course|overall|grand|item|question|column)?(averages?|avg|mean|median|totals?"
+    "|sum|stdev|stddev|standarddeviation|minimum|highest|lowest|(percent|number)correct)"
+    "(score|mark|grade|points)?s?"
+)
+_MADE_UP = "teststudent|studenttest|.+previewuser"
 _LABELS = {  # of rows that are no students, as words
     "maxima": "|".join(usual("maximum") - {"max"}),
     "key": "|".join(usual("key") - {"key"}),
-    "other": "(class|group|course|overall|grand|item|question|column)?(averages?|avg|mean|median"
-    "|totals?|sum|stdev|stddev|standarddeviation|minimum|highest|lowest|(percent|number)correct)"
-    "(score|mark|grade|points)?s?|teststudent|studenttest|.+previewuser",
+    "other": SUMMARY,
     "doubtful": "min|max|sd|std|count|mode",  # also names and initials
 }
 
 
 def candidates(sheet: Sheet, columns: Collection[int]) -> dict[int, int]:
     """Those columns that may say who a row is about, each with its tier, the surest first."""
-    tiers = {name: tier for tier, names in enumerate(NAMES["person"]) for name in names.split()}
-    found = {n: tiers[word(sheet.header[n])] for n in sheet.having(tiers) if n in columns}
+    found = {n: TIERS[word(sheet.header[n])] for n in sheet.having(TIERS) if n in columns}
     for column in (n for n in columns if n not in found and "mail" in word(sheet.header[n])):
-        if not re.search("parent|guardian|teacher|grader", word(sheet.header[column])):
-            found[column] = _EMAILS
+        if not is_somebody_elses(sheet.header[column]):
+            found[column] = EMAILS
     return dict(sorted(found.items(), key=lambda each: (each[1], each[0])))
+
+
+def is_somebody_elses(heading: str) -> bool:
+    """Whether a column is about a student's parent or teacher."""
+    return bool(re.search("parent|guardian|teacher|grader", word(heading)))
+
+
+def name_parts(sheet: Sheet, tiers: dict[int, int]) -> list[int]:
+    """The columns of the first and the last name, in that order, if there are both."""
+    parts = [n for n in tiers if tiers[n] == PARTS]
+    parts.sort(key=lambda n: not word(sheet.header[n]).startswith(("first", "given", "fore")))
+    return parts if len(parts) > 1 else []
 
 
 def kinds_of_rows(
@@ -39,33 +56,36 @@ def kinds_of_rows(
     ``labels`` are the columns that hold no item. A row that is no student has one label at most.
     """
     kinds = np.zeros(len(sheet.rows), "U8")
-    first = [n for n in labels if sheet.header[n] or not numbers_rows(sheet, n)][:1]
     named = candidates(sheet, labels)
+    first = [n for n in labels if sheet.header[n] or not numbers_rows(sheet, n)][:1]
     first = [n for n in first if not (named and is_bookkeeping(sheet.header[n]))]
     who = list({*named, *(first if student is None else [student])})
-    cells = sheet.cells[:, who]
-    filled, used = np.count_nonzero(cells, axis=1), np.unique(cells)
-    words = [word(text) for text in sheet.texts[used]]
+    whole = sheet.joined(parts, " ") if (parts := name_parts(sheet, named)) else sheet
+    cells = whole.cells[:, who + [-1] * bool(parts)]
+    used = np.unique(cells)
+    words = [word(text) for text in whole.texts[used]]
+
+    def matching(pattern: str) -> NDArray[np.bool_]:
+        return np.isin(cells, used[[bool(re.fullmatch(pattern, each)) for each in words]])
+
+    filled = ((cells > 0) & ~matching("|".join(NOTHING)))[:, : len(who)].sum(axis=1)
     for kind, pattern in _LABELS.items():
-        has = np.isin(cells, used[[bool(re.fullmatch(pattern, each)) for each in words]])
-        kinds[has.any(axis=1) & (filled == 1)] = kind
-    made_up = [bool(re.fullmatch("teststudent|studenttest|.+previewuser", each)) for each in words]
-    kinds[np.isin(cells, used[made_up]).any(axis=1)] = "other"
-    for row in np.flatnonzero(filled == 0) if who else ():  # a line of remarks, with no figure
-        if not any(
-            re.match(rf"{NUMBER} ?($|[%/])", text) for text in sheet.texts[sheet.cells[row]]
-        ):
-            kinds[row] = "other"
-    if len(who) > 1 and filled[-1] == 1 and (filled[:-1] > 1).all() and len(labels) > 3:
-        texts = sheet.texts[sheet.cells[-1, labels]]  # a footer, in any language
-        kinds[-1] = kinds[-1] or "other" * (sum(bool(re.search(r"[^\d.,]", t)) for t in texts) == 1)
+        kinds[matching(pattern).any(axis=1) & (filled == 1)] = kind
+    kinds[matching(_MADE_UP).any(axis=1)] = "other"
+    for row in np.flatnonzero(~cells.any(axis=1)) if who else ():
+        has_figure = any(re.match(rf"{NUMBER} ?($|[%/])", t) for t in sheet.texts[sheet.cells[row]])
+        kinds[row] = "" if has_figure else "other"  # a line of remarks
+    if len(labels) > 3 and filled[-1] == 1 and len(who) > 1 and (filled[:-1] > 1).all():
+        last = [t for t in sheet.texts[sheet.cells[-1, labels]] if word(t) not in NOTHING]
+        in_words = [text for text in last if re.search(r"[^\d.,]", text)]
+        if len(in_words) == 1 and not kinds[-1]:
+            kinds[-1] = "other"  # a footer, in any language
     footer = np.logical_and.accumulate(kinds[::-1] != "")[::-1]
     kinds[(kinds == "doubtful") & footer & (kinds[footer] == "other").any()] = "other"
     kinds[kinds == "doubtful"] = ""
     skipped = set(map(likeness, ignore)).difference(map(likeness, sheet.header))
-    kinds[np.isin(cells, used[[likeness(t) in skipped for t in sheet.texts[used]]]).any(1)] = (
-        "ignored"
-    )
+    unwanted = used[[likeness(text) in skipped for text in whole.texts[used]]]
+    kinds[np.isin(cells, unwanted).any(axis=1)] = "ignored"
     return kinds
 
 
@@ -112,9 +132,9 @@ def identify_long(
                 f"{sheet.source}: each 'id' has one answer. If that column numbers the rows, name "
                 "the column of students with student=."
             )
-    elif (tiers := candidates(sheet, labels)).get(column) == _NAMES:
-        for surer in (n for n in tiers if tiers[n] < _ID and not _unique(sheet, n)):
-            pairs = np.unique(sheet.cells[sheet.cells[:, surer] > 0][:, [column, surer]], axis=0)
+    elif (tiers := candidates(sheet, labels)).get(column) == FULL_NAMES:
+        for surer in (n for n in tiers if tiers[n] < ID and not _unique(sheet, n)):
+            pairs = sheet.only(sheet.cells[:, surer] > 0).different([column, surer])
             if len(pairs) > len(set(pairs[:, 0])):  # two people of one name
                 return sheet, surer
     return sheet, column
@@ -141,12 +161,12 @@ def leave_out(sheet: Sheet, kinds: NDArray[np.str_], note: Callable[[str], None]
 def _surest(sheet: Sheet, labels: Sequence[int]) -> tuple[Sheet, int] | None:
     tiers = candidates(sheet, labels)
     whole = [n for n in tiers if not {"", "anonymous"} & set(map(word, sheet.distinct(n)))]
-    whole.sort(key=lambda n: tiers[n] == _PARTS or (tiers[n] == _ID and numbers_rows(sheet, n)))
-    parts = [n for n in tiers if tiers[n] == _PARTS]
-    if len(parts) > 1 and (not whole or whole[0] in parts):
-        parts.sort(key=lambda n: not word(sheet.header[n]).startswith(("first", "given", "fore")))
+    whole.sort(key=lambda n: tiers[n] == PARTS or (tiers[n] == ID and numbers_rows(sheet, n)))
+    if whole and tiers[whole[0]] != PARTS:
+        return sheet, whole[0]
+    if parts := name_parts(sheet, tiers):
         return sheet.joined(parts, " "), len(sheet.header)
-    return (sheet, whole[0]) if whole and whole[0] not in parts else None
+    return None
 
 
 def _unique(sheet: Sheet, column: int) -> bool:

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unlearnkit.cd.data.reading.sheet import NUMBER, Sheet, some, spelling
+from unlearnkit.cd.data.reading.attempts import order_of_rows
+from unlearnkit.cd.data.reading.sheet import Sheet, some
+from unlearnkit.cd.data.spellings import NUMBER, spelling
 
 RULES = ("first", "last", "best", "mean", "all")
 _WORDS = dict.fromkeys(("true", "yes", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "incorrect", "wrong", "hint"), 0.0)
 _UNANSWERED = re.compile(  # what programs write where there is no score, as "-- / 1" or EX
     r"[-–—]*( ?/ ?[\d.,]+)?|#?n/?a|ex(cused|empt)?|((needs|requires) grading|in progress).*"
-    r"|not yet graded",
+    r"|not yet graded|nan|null|<na>",
     re.IGNORECASE,
 )
 
@@ -51,8 +53,10 @@ def maxima(sheet: Sheet, rows: NDArray[Any], columns: NDArray[Any] | int) -> NDA
     return values
 
 
-def shares(sheet: Sheet, answers: Answers, most: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each answer's score from 0 to 1. ``most`` is its maximum, or NaN if none was stated."""
+def shares(
+    sheet: Sheet, answers: Answers, most: NDArray[np.float64], *, clip: bool
+) -> NDArray[np.float64]:
+    """Each answer's share of ``most``, its maximum or NaN. With ``clip`` any share passes."""
     codes = sheet.cells[answers.row, answers.column]
     points = _parsed(sheet, codes, number)
     stated = _parsed(sheet, codes, _share)
@@ -63,12 +67,14 @@ def shares(sheet: Sheet, answers: Answers, most: NDArray[np.float64]) -> NDArray
         "correct_answer to the Q-matrix. If it means unanswered, list it in missing=.": (
             np.isnan(scores)
         ),
-        "is below 0. A score runs from 0 to its maximum.": scores < 0,
+        "is below 0. If it is a penalty, count it as no points with clip=True. If it is a code for "
+        "no answer, list it in missing=.": (scores < 0) & (not clip),
         "looks like points, and no maximum is stated. If it is, give max_score=, or add a column "
         "max_score to the Q-matrix. If it is a code for no answer, list it in missing=.": (
             (points > 1) & np.isnan(most)
         ),
-        "is above the item's maximum. Mend one of the two.": scores > 1,
+        "is above the item's maximum. If it is extra credit, count it as full marks with "
+        "clip=True. Otherwise mend one of the two.": (scores > 1) & (not clip),
         "could be in thousands or have decimals. Write it without grouping.": (
             (grouped > 0) & (1000 * points <= most)
         ),
@@ -115,9 +121,11 @@ def overridden(sheet: Sheet, column: int, override: int) -> NDArray[np.int32]:
 def marked(given: NDArray[Any], keys: Any, missing: Collection[str]) -> NDArray[Any]:
     """For the students' own answers, as texts: "right" where one is its key, or "wrong"."""
     spell = np.vectorize(cache(spelling), [object])
-    given, keys, blank = spell(given), spell(keys), {"", "-", *map(spelling, missing)}
-    skipped = np.vectorize(blank.__contains__, [bool])(given)
-    return np.array(["wrong", "right", ""], object)[np.where(skipped, 2, given == keys)]
+    blank, spelled = {"", "-", *map(spelling, missing)}, spell(given)
+    right = spelled == spell(keys)
+    skipped = np.vectorize(blank.__contains__, [bool])(spelled)
+    skipped |= np.isin(given, ["NA", "N/A", "nan", "NaN"]) & ~right  # but Na is sodium
+    return np.array(["wrong", "right", ""], object)[np.where(skipped, 2, right)]
 
 
 def one_each(
@@ -131,7 +139,7 @@ def one_each(
     pair = answers.student * np.int64(answers.item.max() + 1)
     pair += answers.item
     if (pair[1:] < pair[:-1]).any():
-        order = np.argsort(pair, kind="stable")
+        order = _sorting(pair)
         for each in (*answers, scores, pair):
             each[:] = each[order]
     repeats = np.r_[False, pair[1:] == pair[:-1]]
@@ -152,10 +160,22 @@ def one_each(
             f"twice, choose a rule with duplicates=: {', '.join(RULES)}.",
         )
     kept = f"the {rule} score was kept" if rule else "the scores agree, and count once"
+    if rule in ("first", "last") and not sheet.having(["orderid"]):  # which is in order by now
+        tried_again = np.flatnonzero(repeats | np.r_[repeats[1:], False])
+        order, source = order_of_rows(sheet, answers.row[tried_again], pair[tried_again])
+        scores[tried_again] = scores[tried_again[order]]
+        kept += f", going by {source}"
     note(f"{sheet.source}: {repeats.sum():,} answers repeat a student's item; {kept}.")
     how: Mapping[Any, str] = {None: "first", "best": "max"}
     merged = pd.Series(scores).groupby(pair).agg(how.get(rule) or str(rule))
     return answers.take(~repeats), merged.to_numpy(copy=True)
+
+
+def _sorting(keys: NDArray[np.int64]) -> NDArray[np.intp]:
+    """A stable ``argsort``. A plain sort of the keys, with their places attached, is quicker."""
+    if int(keys.max()) * len(keys) >= 2**62:
+        return keys.argsort(kind="stable")
+    return np.sort(keys * len(keys) + np.arange(len(keys))) % len(keys)
 
 
 def _share(text: str) -> float:

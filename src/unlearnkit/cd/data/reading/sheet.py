@@ -1,18 +1,18 @@
 """A table of text cells, which remembers where each came from so that an error can point at it."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from itertools import count
 from typing import Any, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from unlearnkit._core.text import tidy as tidy
+from unlearnkit._core.text import tidy
+from unlearnkit.cd.data.spellings import NUMBER
 
 # The usual names of each column, without case, spaces or punctuation. A later tier is a fallback.
 NAMES = {
@@ -57,10 +57,15 @@ NAMES = {
         "max maxscore maxpoints maxmarks maximum outof pointspossible possiblepoints maximumscore "
         "maximumpoints maximummarks fullmarks marksavailable",
     ),
+    "when": (
+        "attempt attemptno attemptnumber attemptnum try submissionnumber",
+        "submitted submittedat submissiontime submissiondate completed completiontime finished",
+        "timestamp datetime createdat started startedon starttime attemptdate date time",
+    ),
+    "quiz": ("quiz quizname test exam export file filename week assessment assignment",),
 }
 TITLE_ROWS = 30  # the most rows above the header
-NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
-_TYPED = str.maketrans("‘’“”‐–—", "''\"\"---")
+NOTHING = ("na", "nan", "null")  # as words: what programs write in an empty cell
 
 
 def word(header: str) -> str:
@@ -71,18 +76,6 @@ def word(header: str) -> str:
 def usual(*roles: str) -> set[str]:
     """All the usual names of these columns."""
     return {name for role in roles for tier in NAMES[role] for name in tier.split()}
-
-
-def likeness(text: str) -> str:
-    """The same for texts that may be one name typed twice, as O'Neil and o’neil."""
-    return unicodedata.normalize("NFKC", text).casefold().translate(_TYPED).rstrip(".")
-
-
-def spelling(text: str) -> str:
-    """As :func:`likeness`, and the same for each way to write a number, as 7, 007 and 7.0."""
-    if not re.fullmatch(NUMBER, text):
-        return likeness(text)
-    return f"{Decimal(text.replace(',', '.')).normalize():f}"
 
 
 def some(texts: Sequence[object], most: int = 8) -> str:
@@ -195,7 +188,11 @@ class Sheet:
 
     def distinct(self, column: int) -> list[str]:
         """The different texts of a column."""
-        return list(self.texts[np.unique(self.cells[:, column])])
+        return list(self.texts[np.flatnonzero(np.bincount(self.cells[:, column]))])
+
+    def different(self, columns: Sequence[int]) -> NDArray[np.int32]:
+        """The cells of these columns, with each combination once."""
+        return pd.DataFrame(self.cells[:, columns]).drop_duplicates().to_numpy()
 
     def find(self, role: str, named: str | None = None) -> int | None:
         """The column with this role: the one that was ``named``, or one with a usual name."""

@@ -2,18 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unlearnkit.cd.data.exam import NO_SKILL
 from unlearnkit.cd.data.reading import gradebook, people
 from unlearnkit.cd.data.reading.files import CELLS, as_text
-from unlearnkit.cd.data.reading.scores import maxima, number
-from unlearnkit.cd.data.reading.sheet import NAMES, NUMBER, Sheet, likeness, some, word
-
-NO_SKILL = "(no skill)"
+from unlearnkit.cd.data.reading.options import Options
+from unlearnkit.cd.data.reading.scores import Answers, maxima, number
+from unlearnkit.cd.data.reading.sheet import NAMES, Sheet, some, word
+from unlearnkit.cd.data.spellings import NUMBER, in_order, likeness
 
 
 class Skills(NamedTuple):
@@ -24,15 +27,6 @@ class Skills(NamedTuple):
     q_matrix: NDArray[np.bool_]
     most: NDArray[np.float64]
     keys: Sequence[str] = ()  # each item's right answer, if the table has those
-
-
-def in_order(ids: Iterable[str]) -> list[str]:
-    """Sorted as a person would, with 2 before 10, so that a file's order does not matter."""
-
-    def key(text: str) -> tuple[str, str]:
-        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text), text
-
-    return sorted(ids, key=key)
 
 
 def read_skills(
@@ -116,15 +110,7 @@ def _from_table(
 def _from_lists(
     sheet: Sheet, column: int, owner: NDArray[np.intp], items: int, missing: Collection[str]
 ) -> tuple[list[str], NDArray[np.bool_]]:
-    plural = word(sheet.header[column]) in [*NAMES["skill"][0].split(), "tags"]
-    none = {"-1", *(likeness(text) for text in missing if not re.fullmatch(NUMBER, text))}
-    codes, lists = sheet.cells[:, column], {}
-    for code, row in zip(*np.unique(codes, return_index=True), strict=True):
-        text = sheet.texts[code]
-        if text.startswith("[") != text.endswith("]") and (plural or text.startswith("[")):
-            cause = f"The list {text[:30]!r} lacks a bracket. Mend it, and put it in quotes."
-            sheet.fail(row, cause, column)
-        lists[code] = [] if likeness(text) in none else _split(text, plural)
+    codes, lists = sheet.cells[:, column], _lists(sheet, column, missing)
     names = in_order({name for each in lists.values() for name in each})
     if items * len(names) > CELLS:
         raise ValueError(
@@ -137,6 +123,38 @@ def _from_lists(
         item, code = divmod(pair, len(sheet.texts))
         q_matrix[item, [place[name] for name in lists[code]]] = True
     return names, q_matrix
+
+
+def who_named_what(
+    log: Sheet, answers: Answers, skills: Skills, options: Options
+) -> NDArray[np.int64]:
+    """An exam's ``tags``, from a log with a column of skills. ``answers`` has each row."""
+    column = log.find("skill", options.skill)
+    assert column is not None
+    codes, lists = log.cells[answers.row, column], _lists(log, column, options.missing)
+    one_cell = np.zeros(len(skills.items), codes.dtype)
+    one_cell[answers.item] = codes
+    rows = np.isin(answers.item, answers.item[one_cell[answers.item] != codes])
+    place = {name: position for position, name in enumerate(skills.names)}
+    named = {code: [place[name] for name in names] or [-1] for code, names in lists.items()}
+    cells = [named[code] for code in codes[rows].tolist()]
+    pairs = np.column_stack([answers.student[rows], answers.item[rows]])
+    skill = np.fromiter(chain.from_iterable(cells), np.int64)
+    return np.column_stack([pairs.repeat(np.fromiter(map(len, cells), int), axis=0), skill])
+
+
+def _lists(sheet: Sheet, column: int, missing: Collection[str]) -> dict[int, list[str]]:
+    """The skills in each of a column's different cells."""
+    plural = word(sheet.header[column]) in [*NAMES["skill"][0].split(), "tags"]
+    none = {"-1", *(likeness(text) for text in missing if not re.fullmatch(NUMBER, text))}
+    codes, lists = sheet.cells[:, column], {}
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
+        text = sheet.texts[code]
+        if text.startswith("[") != text.endswith("]") and (plural or text.startswith("[")):
+            cause = f"The list {text[:30]!r} lacks a bracket. Mend it, and put it in quotes."
+            sheet.fail(int((codes == code).argmax()), cause, column)
+        lists[code] = [] if likeness(text) in none else _split(text, plural)
+    return lists
 
 
 def _split(text: str, plural: bool) -> list[str]:
@@ -158,13 +176,11 @@ def find_skills(
     responses: Sheet,
     items: int | None,
     table: Sheet | None,
-    item: str | None,
-    skill: str | None,
-    ignore: Collection[str],
-    missing: Collection[str],
+    options: Options,
     note: Callable[[str], None],
 ) -> Skills:
     """The skills, from the Q-matrix's ``table``, or else from beside the responses' ``items``."""
+    item, skill, ignore, missing = options.item, options.skill, options.ignore, options.missing
     if table is None:
         listed = responses.find("skill", skill)
         if items is None or listed is None:
@@ -172,6 +188,8 @@ def find_skills(
                 f"{responses.source} has no columns of items and skills. Give a Q-matrix."
             )
         return read_skills(responses, items, listed, note, own_file=False, missing=missing)
+    if bare := _bare_table(table, responses, items, ignore, note):
+        return read_skills(bare, len(bare.header) - 1, None, note, own_file=True)
     table, skipped = table.under_header((item, skill), note), set(map(likeness, ignore))
     kept = [n for n, name in enumerate(table.header) if n == 0 or likeness(name) not in skipped]
     table = table.only(columns=kept)
@@ -184,10 +202,8 @@ def find_skills(
     if not table.header[0] and (
         column or (unmatched and items is None and people.numbers_rows(table, 0))
     ):
-        table, column = (
-            table.only(columns=range(1, len(kept))),
-            column and column - 1,
-        )  # R's numbers
+        table = table.only(columns=range(1, len(kept)))  # without R's row numbers
+        column = column and column - 1
     if unmatched and items is None and only_marks(table, list(range(len(table.header)))):
         table, column = _by_position(table, responses, ignore, note), len(table.header)
     column = column or 0
@@ -196,6 +212,35 @@ def find_skills(
     listed = None if is_table else table.find("skill", skill)
     listed = None if listed == column else listed
     return read_skills(table, column, listed, note, own_file=True, missing=missing)
+
+
+def _bare_table(
+    table: Sheet,
+    responses: Sheet,
+    items: int | None,
+    ignore: Collection[str],
+    note: Callable[[str], None],
+) -> Sheet | None:
+    """A table of nothing but 0 and 1, given a header, and then a last column for its items."""
+    width = table.cells.shape[1]
+    if not table.cells.all() or not all(number(text) in (0, 1) for text in table.texts[1:]):
+        return None
+    asked = gradebook.score_headings(responses, ignore) if items is None else None
+    if asked and len(asked) == len(table.rows) - 1:  # its first row is pandas's header "0,1"
+        return None
+    table = replace(table, header=tuple(f"skill {n + 1}" for n in range(width)))
+    if items is None:
+        return _by_position(table, responses, ignore, note)
+    ids, count = set(responses.distinct(items)), len(table.rows)
+    fitting = [first for first in (0, 1) if ids <= set(map(str, range(first, first + count)))]
+    if len(fitting) != 1:
+        raise ValueError(
+            f"{table.source} has no header and no ids, and the items of {responses.source} do not "
+            f"show whether its {count:,} rows count from 0 or from 1. Add a header and a column "
+            "'item'."
+        )
+    note(f"{table.source} has no ids, so its rows are the items from {fitting[0]} on.")
+    return table.beside("item", map(str, range(fitting[0], fitting[0] + count)))
 
 
 def _by_position(

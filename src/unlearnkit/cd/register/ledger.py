@@ -1,0 +1,91 @@
+"""Which items each of a model's students has answered, so that an update can tell what it loses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from unlearnkit._core import envelope
+from unlearnkit.cd.data.exam import Exam, positions
+from unlearnkit.cd.models.bank import Whole, ones
+
+FORMAT = "unlearnkit-ledger"
+_SPARSE = ("data", "indices", "indptr")
+
+
+class Loss(NamedTuple):
+    """What a model has, and an export has not."""
+
+    students: int
+    answers: int
+    marked_otherwise: int  # students whose answers are there, but not all with the same marks
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """It lists the students and items in the model's order, and holds no marks.
+
+    Attributes:
+        answered: Sparse students × items: the number of answers.
+        checksums: Of each student's answers, as :meth:`Exam.checksums` gives them.
+    """
+
+    students: tuple[str, ...]
+    items: tuple[str, ...]
+    answered: Any
+    checksums: Whole
+
+    @classmethod
+    def of(cls, model: Any, data: Exam) -> Self:
+        """The ledger of a model that was trained on this data."""
+        data = data.among(model.students, model.items)
+        return cls(model.students, model.items, _answered(data), data.checksums())
+
+    @classmethod
+    def load(cls, path: Path, model: Any) -> Self:
+        """Read this model's ledger."""
+
+        def build(arrays: dict[str, Any], _: object) -> Any:
+            shape = len(model.students), len(model.items)
+            answered = sparse.csr_array(tuple(arrays[part] for part in _SPARSE), shape)
+            return cls(model.students, model.items, answered, arrays["checksums"])
+
+        return cast(Self, envelope.read(path, FORMAT, build, numpy=True))
+
+    def __bytes__(self) -> bytes:
+        answered = self.answered.sorted_indices()
+        arrays = {part: getattr(answered, part).astype(np.int32) for part in _SPARSE}
+        return envelope.pack(FORMAT, arrays | {"checksums": self.checksums}, {})
+
+    def of_the_rest(self, model: Any) -> Self:
+        """The ledger of a model that has lost some of these students, and perhaps their items."""
+        rows = positions("student", model.students, self.students)
+        answered = self.answered[rows]
+        if model.items != self.items:
+            answered = answered[:, positions("item", model.items, self.items)]
+        return type(self)(model.students, model.items, answered, self.checksums[rows])
+
+    def known_part(self, data: Exam) -> Exam:
+        """The data without the answers that came later. It has this ledger's students and items."""
+        data = data.among(self.students, self.items)
+        later = _answered(data) > self.answered
+        if not later.nnz:
+            return data
+        known: NDArray[Any] = self.answered[data.student_index, data.item_index]
+        return data.select(np.asarray(known).ravel() > 0)
+
+    def loss(self, data: Exam) -> Loss:
+        """What training on this data would lose."""
+        known = self.known_part(data)
+        fewer = self.answered - _answered(known)
+        as_many = np.diff(fewer.indptr) == 0  # of the others, a checksum says nothing
+        changed = as_many & (known.checksums() != self.checksums)
+        gone = set(self.students).difference(data.students)
+        return Loss(len(gone), int(fewer.data.clip(min=0).sum()), int(changed.sum()))
+
+
+def _answered(data: Exam) -> Any:
+    return ones(data.student_index, data.item_index, (len(data.students), len(data.items)))

@@ -1,0 +1,139 @@
+"""Serve a request: its leavers go, and nothing else that the export says gets into the model."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unlearnkit._core.text import tidy
+from unlearnkit.cd.data.exam import Exam, Ids, as_ids
+from unlearnkit.cd.models.bank import remaining
+from unlearnkit.cd.models.tally import Tally
+from unlearnkit.cd.register import models
+from unlearnkit.cd.register.contents import Contents
+from unlearnkit.cd.register.exports import NUMBERED, Arrival
+from unlearnkit.cd.register.ledger import Ledger
+from unlearnkit.cd.register.marks import Crowd, has_word, id_mark
+from unlearnkit.cd.register.naming import Named, Roll
+from unlearnkit.cd.register.record import spelled
+
+_FIT_FIRST = (
+    "Give the export that the model was made from. If things have changed since, run fit first. "
+    "Nothing was changed."
+)
+
+
+def serve(
+    old: Contents,
+    arrival: Arrival,
+    students: Ids | Path,
+    reference: str,
+    different: Collection[str],
+) -> tuple[Contents, dict[str, Any], frozenset[str]]:
+    """The folder's new contents, the facts for its entry, and the words of the leavers' names."""
+    record, exam = old.record, arrival.export.exam
+    if arrival.export.numbered or record.settings["numbered"]:
+        raise ValueError(NUMBERED)
+    roll = Roll(arrival, old.model.students)
+    if isinstance(students, Path):
+        ids = roll.ids_in(students.expanduser(), arrival.options.get("encoding"))
+    else:
+        ids = list(filter(None, map(tidy, as_ids(students))))
+    if not ids:
+        raise ValueError("Nothing to forget. Name at least one student.")
+    named = roll.named(ids, different)
+    _check_reference(reference, ids, named, arrival)
+
+    data = replace(exam, students=tuple(roll.renamed.get(one, one) for one in exam.students))
+    new, method, compared = _without(old, data, named.members)
+    gone = {id_mark(record.key, one) for one in named.persons}
+    roster = record.roster | {roll.marks[one]: roll.members.persons[one] for one in roll.marks}
+    roster = {label: person for label, person in roster.items() if label not in gone}
+    leavers = list(named.persons.values())
+    if not record.entries:  # whom a model that was made elsewhere lacks, may have left it
+        lacking = set(data.students).difference(old.model.students, named.persons)
+        leavers += [frozenset(m for m in arrival.person(o) if m[:5] == "like:") for o in lacking]
+    facts = {
+        "action": "forget",
+        "reference": reference,
+        "count": len(named.persons),
+        "removed": len(named.members),
+        "left_before": named.standing["left_before"],
+        "former": named.standing["former"],
+        "in_export": named.in_export,
+        "alike": named.alike,
+        "method": method,
+        "compared": compared,
+        "others": "unchanged" if _spares_the_others(old.model, new.model) else "changed",
+        "joined": 0,
+        "dropped": 0,
+        "leavers": sorted(map(spelled, leavers)),
+    }
+    return new._replace(record=replace(record, roster=roster)), facts, named.names
+
+
+def _check_reference(reference: str, ids: list[str], named: Named, arrival: Arrival) -> None:
+    record = arrival.record
+    if (
+        any(len(one) > 3 and one.casefold() in reference.casefold() for one in ids)
+        or has_word(reference, named.names)
+        or Crowd(named.persons).is_named_in(record.key, reference)
+        or record.leavers.is_named_in(record.key, reference)
+    ):
+        raise ValueError(
+            "The reference stays on record, and holds a student's id, email or name. Use another."
+        )
+
+
+def _without(old: Contents, data: Exam, leavers: list[str]) -> tuple[Contents, str, bool]:
+    """The contents without the leavers, how they were made, and whether a second way agreed."""
+    if not leavers:
+        return old, "none", False
+    if len(leavers) == len(old.model.students):
+        raise ValueError("Nothing would be retained. To forget everybody, delete the folder.")
+    if old.ledger:
+        listed = set(data.students)
+        data = old.ledger.known_part(data).among([s for s in old.model.students if s in listed])
+
+    subtracted = None
+    if isinstance(old.model, Tally) and not old.model.must_recount(data):
+        with suppress(ValueError):  # their answers are no longer those that were counted
+            subtracted = old.model.forget(data, leavers)
+    try:
+        model = _retrained(old, data, leavers)
+    except ValueError as error:
+        if subtracted is None:
+            raise ValueError(f"{str(error).partition('. ')[0]}. {_FIT_FIRST}") from None
+        ledger = old.ledger and old.ledger.of_the_rest(subtracted)
+        return Contents(old.record, subtracted, ledger), "subtraction", False
+    agreed = subtracted is not None and models.as_bytes(subtracted) == models.as_bytes(model)
+    ledger = old.ledger.of_the_rest(model) if old.ledger else Ledger.of(model, data)
+    return Contents(old.record, model, ledger), "subtraction" if agreed else "retraining", agreed
+
+
+def _retrained(old: Contents, data: Exam, leavers: list[str]) -> Any:
+    """A model of the other students, if the export still has the answers that were learned."""
+    model, settings = old.model, old.record.settings
+    if isinstance(model, Tally):
+        return model.recounted(data, leavers)
+    from unlearnkit.cd.unlearning.retraining import retained
+
+    rest = retained(model, data, leavers)
+    if old.ledger:
+        is_as_learned = (old.ledger.of_the_rest(rest).checksums == rest.checksums()).all()
+    elif old.record.entries:  # a folder of format 1 can tell only by training once more
+        whole = remaining(data, model.students, [], model.bank, listed=data.listed)
+        is_as_learned = models.same(model, models.trained(whole, settings))
+    else:  # a model from elsewhere, which knows only how many answers each gave
+        is_as_learned = True
+    if not is_as_learned:
+        raise ValueError("The answers of students who stay are not those that were learned. ")
+    return models.trained(rest, settings)
+
+
+def _spares_the_others(old: Any, new: Any) -> bool:
+    """Whether each remaining student has the diagnosis that they had, in each remaining skill."""
+    if not isinstance(old, Tally):
+        return old is new
+    return old.listed or old.bank.pairs(new.items, new.skills) == new.bank.pairs()
