@@ -48,6 +48,8 @@ results-speed: peers  ## time the diagnosis models and the readers, on an idle m
 	$(BIN)/python -m benchmarks.students.training_peers
 	$(BIN)/python -m benchmarks.students.cd_speed
 	$(BIN)/python -m benchmarks.students.reading_cost
+	$(BIN)/python -m benchmarks.students.request_cost
+	$(BIN)/python -m benchmarks.students.request_limits
 	$(BIN)/python -m benchmarks.students.tally_cost
 
 results-audit: $(READY)  ## remake the audits of a student and of a class

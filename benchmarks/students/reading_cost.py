@@ -1,22 +1,16 @@
-"""Read ten million made-up responses, and serve requests on ASSISTments 2009.
+"""Read ten million made-up responses. Each run is a fresh process. Linux and macOS only."""
 
-Each run is a fresh process. Linux and macOS only.
-"""
-
-import os
 import sys
 import tempfile
-from itertools import product
 from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
 
-from benchmarks.records import RESULTS, save, save_provenance
+from benchmarks.records import save, save_provenance
 from unlearnkit import cd, edge
 
 CHECK = "import sys; from unlearnkit import cd; assert len(cd.read(*sys.argv[1:])) == 10_000_000"
-NOTEBOOK = RESULTS.parents[1] / "notebooks" / "your_data.ipynb"
 
 
 def measured(*arguments: str | Path) -> dict[str, float | None]:
@@ -46,28 +40,12 @@ def reading(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def requests(folder: Path, students: tuple[str, ...]) -> pd.DataFrame:
-    root = Path(os.environ["UNLEARNKIT_DATA"]).expanduser()
-    source = root / "assist2009" if (root / "assist2009").is_dir() else root
-    answers, skills, rows = source / "record.csv", source / "item.csv", []
-    more = {"fit": [], "forget-students": ["--ids", *students], "verify": []}
-    for run, name in tqdm(list(product(range(3), more)), desc="commands"):
-        cost = measured("-m", "unlearnkit", name, folder / str(run), answers, skills, *more[name])
-        rows.append({"Run": f"`{name}`"} | cost)
-    command = ["-m", "papermill", NOTEBOOK, folder / "report.ipynb", "-r", "output_dir", folder]
-    command += ["-r", "responses", answers, "-r", "q_matrix", skills]
-    command += ["-r", "forget", ",".join(students), "-p", "audit", "False"]
-    rows.append({"Run": "The chapter"} | measured(*command))
-    return pd.DataFrame(rows).groupby("Run", sort=False).mean().reset_index()
-
-
 def main() -> None:
-    leavers = cd.load("assist2009").students[:2]  # if it cannot be had, say so at once
     with tempfile.TemporaryDirectory() as folder:
-        save("requests", requests(Path(folder), leavers), digits=1)
         save("reading", reading(Path(folder)), digits=0)
-    data = "A simulated exam of 100,000 students and 100 items; ASSISTments 2009 for the requests"
-    save_provenance("reading", data, [0], ["pandas"])
+    save_provenance(
+        "reading", "A simulated exam of 100,000 students and 100 items", [0], ["pandas"]
+    )
 
 
 if __name__ == "__main__":

@@ -194,6 +194,7 @@ def _add_students(command: Callable[[str, str, str], argparse.ArgumentParser]) -
     fit.add_argument(
         "--replace", action="store_true", help="allow an update that loses students or answers"
     )
+    fit.add_argument("--large", action="store_true", help="lift the limits that keep it in 3 GB")
     for each in (fit, forget):
         each.add_argument(
             "--different",

@@ -90,8 +90,11 @@ def _spelled(table: pd.DataFrame, form: str) -> Iterator[tuple[Any, list[str]]]:
     """Each row's label and cells. Only 10,001 cells can occur, so each is spelled once."""
     cells = np.array([form.format(number / 10_000) for number in range(10_001)], dtype=object)
     numbers = np.rint(10_000 * table.to_numpy()).astype(np.int16)
-    for name, row in zip(table.index.tolist(), numbers, strict=True):
-        yield name, cells[row].tolist()
+    names = table.index.tolist()
+    for start in range(0, len(names), 100):
+        yield from zip(
+            names[start : start + 100], cells[numbers[start : start + 100]].tolist(), strict=True
+        )
 
 
 def _as_text(value: Any) -> Any:

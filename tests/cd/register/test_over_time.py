@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from unlearnkit import cd
-from unlearnkit.cd.register import contents
+from unlearnkit.cd.register import updating
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES, ITEMS = "school answers.csv skills.csv", ["Q1", "Q2", "Q3", "Q4"]
@@ -517,10 +517,11 @@ def test_the_diagnoses_are_in_a_persons_order_and_the_same_in_both_files(run):
 
 
 def test_too_many_diagnoses_are_refused_before_a_folder_is_made(run, monkeypatch):
-    monkeypatch.setattr(contents, "MOST_PAIRS", 39)
+    monkeypatch.setitem(updating.LIMITS, "pairs of a student and a skill", 39)
     save(gradebook())
-    assert "20 students and 2 skills" in run(FIT, 2)
+    assert "has 40 pairs of a student and a skill" in run(FIT, 2)
     assert not Path("school").exists()
+    run(f"{FIT} --large")
 
 
 # Stored folders.

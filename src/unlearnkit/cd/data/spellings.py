@@ -8,6 +8,7 @@ from decimal import Decimal
 from unlearnkit._core.text import tidy
 
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
+_DIGITS = re.compile("([0-9]+)")
 _TYPED = str.maketrans("‘’“”‐–—", "''\"\"---")
 _CODE_PAGES = (
     *("utf-8", "cp1251", "cp1253", "cp1255", "cp1256", "cp866", "cp874", "koi8_r"),
@@ -26,7 +27,9 @@ def in_order(ids: Iterable[str]) -> list[str]:
     """Sorted as a person would, with 2 before 10, so that a file's order does not matter."""
 
     def key(text: str) -> tuple[str, str]:
-        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text), text
+        parts = _DIGITS.split(text)
+        parts[1::2] = [digits.zfill(20) for digits in parts[1::2]]
+        return "".join(parts), text
 
     return sorted(ids, key=key)
 

@@ -1,6 +1,9 @@
 """What ``fit``, ``forget-students`` and ``verify`` do. ``unlearnkit.cli`` has their arguments."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +13,25 @@ from unlearnkit.cd.register.record import VerificationError
 NOT_VERIFIED = 3
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A school's marks are many small, lasting objects. Searching them for garbage is slow."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_uncollected()
 def fit(*, folder: Path, key: Path | None, **given: Any) -> int:
     """Make a folder's model, or bring it up to date."""
     print(Register(folder, key).fit(**given))
     return 0
 
 
+@_uncollected()
 def forget_students(
     *, folder: Path, key: Path | None, ids: list[str] | None, ids_from: Path | None, **given: Any
 ) -> int:
@@ -24,6 +40,7 @@ def forget_students(
     return 0
 
 
+@_uncollected()
 def verify(*, folder: Path, key: Path | None, **given: Any) -> int:
     """Check a folder against an export."""
     try:

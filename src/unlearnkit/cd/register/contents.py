@@ -11,7 +11,6 @@ import pandas as pd
 from unlearnkit._core.files import write_atomically
 from unlearnkit._core.folders import changing
 from unlearnkit._core.spreadsheets import shares_as_csv, shares_as_xlsx
-from unlearnkit.cd.data.exam import Exam
 from unlearnkit.cd.data.spellings import in_order
 from unlearnkit.cd.register import models, report
 from unlearnkit.cd.register.ledger import Ledger
@@ -20,8 +19,6 @@ from unlearnkit.cd.register.record import Record
 MODEL, LEDGER, RECORD = "model.safetensors", "answered.safetensors", "record.json"
 CSV, XLSX, REPORT, KEY = "diagnoses.csv", "diagnoses.xlsx", "report.html", "key"
 NAMES = (MODEL, LEDGER, RECORD, CSV, XLSX, REPORT, KEY)
-# The first two are a spreadsheet's own. The table of diagnoses has a cell for each pair.
-MOST_STUDENTS, MOST_SKILLS, MOST_PAIRS = 1_000_000, 16_000, 20_000_000
 _LIKE_OURS = re.compile(r"report.*\.html|diagnoses.*\.(csv|xlsx)|model.*\.safetensors")
 
 
@@ -36,17 +33,6 @@ class Contents(NamedTuple):
 def digest(content: bytes) -> str:
     """A file's hash."""
     return hashlib.sha256(content).hexdigest()
-
-
-def check_size(data: Exam) -> None:
-    """Refuse an exam whose table of diagnoses would be too large."""
-    students, skills = len(data.students), len(data.skills)
-    if students > MOST_STUDENTS or skills > MOST_SKILLS or students * skills > MOST_PAIRS:
-        raise ValueError(
-            f"{data.name} has {students:,} students and {skills:,} skills. A folder's limits are "
-            f"{MOST_STUDENTS:,} students, {MOST_SKILLS:,} skills, and {MOST_PAIRS:,} pairs of the "
-            "two. Give each course a folder of its own, or use broader skills."
-        )
 
 
 def is_on_record(folder: Path, record: Record, name: str) -> bool:

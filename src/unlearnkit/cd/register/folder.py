@@ -23,7 +23,7 @@ from unlearnkit.cd.register.ledger import Ledger
 from unlearnkit.cd.register.marks import id_mark
 from unlearnkit.cd.register.record import Entry, Record, VerificationError
 from unlearnkit.cd.register.serving import serve
-from unlearnkit.cd.register.updating import update
+from unlearnkit.cd.register.updating import check_size, update
 
 ARCHITECTURES = ("tally", "privacycd", "neuralcdm", "kancd", "kscd")
 _UPGRADED = (
@@ -71,6 +71,7 @@ class Register:
         architecture: str | None = None,
         seed: int | None = None,
         replace: bool = False,
+        large: bool = False,
         different: Ids = (),
         **options: Any,
     ) -> Outcome:
@@ -78,6 +79,7 @@ class Register:
 
         An export that would lose students or answers is refused, unless ``replace`` is true.
         ``different`` has the ids of newcomers who resemble a leaver, and are other people.
+        ``large`` lifts the :ref:`limits <register-limits>` that keep it within 3 GB.
         """
         check_choice("architecture", architecture or "tally", ARCHITECTURES)
         SEED.check("seed", seed or 0)
@@ -87,6 +89,8 @@ class Register:
         self._check_inputs(responses, q_matrix)
         with self._opened(may_start=True) as old:
             arrival = receive(old.record, responses, q_matrix, options)
+            if not large:
+                check_size(arrival.export)
             new, facts = update(old, arrival, learner, may_lose=replace, different=_ids(different))
             lines, was = arrival.lines, old.record
             repairs = contents.altered(self.folder, was)

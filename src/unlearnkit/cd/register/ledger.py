@@ -50,14 +50,15 @@ class Ledger:
 
         def build(arrays: dict[str, Any], _: object) -> Any:
             shape = len(model.students), len(model.items)
-            answered = sparse.csr_array(tuple(arrays[part] for part in _SPARSE), shape)
+            answered = sparse.csr_array(tuple(arrays[p].astype(np.int32) for p in _SPARSE), shape)
             return cls(model.students, model.items, answered, arrays["checksums"])
 
         return cast(Self, envelope.read(path, FORMAT, build, numpy=True))
 
     def __bytes__(self) -> bytes:
         answered = self.answered.sorted_indices()
-        arrays = {part: getattr(answered, part).astype(np.int32) for part in _SPARSE}
+        arrays = {part: getattr(answered, part) for part in _SPARSE}
+        arrays = {part: a.astype(np.min_scalar_type(a.max())) for part, a in arrays.items()}
         return envelope.pack(FORMAT, arrays | {"checksums": self.checksums}, {})
 
     def of_the_rest(self, model: Any) -> Self:
@@ -69,17 +70,17 @@ class Ledger:
         return type(self)(model.students, model.items, answered, self.checksums[rows])
 
     def known_part(self, data: Exam) -> Exam:
-        """The data without the answers that came later. It has this ledger's students and items."""
-        data = data.among(self.students, self.items)
-        later = _answered(data) > self.answered
-        if not later.nnz:
+        """The data without the answers that came later, and with this ledger's items."""
+        data = data.among(data.students, self.items)
+        rows = positions("student", data.students, self.students, allow_unknown=True)
+        if (data.checksums() == self.checksums[rows])[rows >= 0].all():
             return data
-        known: NDArray[Any] = self.answered[data.student_index, data.item_index]
+        known: NDArray[Any] = self.answered[rows[data.student_index], data.item_index]
         return data.select(np.asarray(known).ravel() > 0)
 
     def loss(self, data: Exam) -> Loss:
         """What training on this data would lose."""
-        known = self.known_part(data)
+        known = self.known_part(data.among(self.students))
         fewer = self.answered - _answered(known)
         as_many = np.diff(fewer.indptr) == 0  # of the others, a checksum says nothing
         changed = as_many & (known.checksums() != self.checksums)

@@ -36,7 +36,8 @@ class Match(IntEnum):
 
 def seal(key: bytes, purpose: str, value: object) -> str:
     """The keyed hash of a value."""
-    return hmac.digest(key, _compact([purpose, value]).encode(), "sha256").hex()
+    message = f'["{purpose}",{_compact(value)}]'
+    return hmac.digest(key, message.encode(), "sha256").hex()
 
 
 def id_mark(key: bytes, student: str) -> str:

@@ -102,8 +102,8 @@ def _checked(entry: Entry) -> list[str]:
     if entry["method"] == "subtraction":
         return [
             "Their answers in the export were those that the model had counted.",
-            "No second model was built to compare, as the export did not have everybody else's "
-            "answers as they were counted.",
+            "No second model was built to compare. That is done only with a whole, unchanged "
+            "export of up to a million answers.",
         ]
     return ["The new model was built from the remaining students' answers alone."]
 

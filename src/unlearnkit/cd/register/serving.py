@@ -18,6 +18,7 @@ from unlearnkit.cd.register.marks import Crowd, has_word, id_mark
 from unlearnkit.cd.register.naming import Named, Roll
 from unlearnkit.cd.register.record import spelled
 
+COMPARED = 1_000_000  # up to so many answers, a subtraction is checked by training again
 _FIT_FIRST = (
     "Give the export that the model was made from. If things have changed since, run fit first. "
     "Nothing was changed."
@@ -92,19 +93,19 @@ def _without(old: Contents, data: Exam, leavers: list[str]) -> tuple[Contents, s
         return old, "none", False
     if len(leavers) == len(old.model.students):
         raise ValueError("Nothing would be retained. To forget everybody, delete the folder.")
-    if old.ledger:
-        listed = set(data.students)
-        data = old.ledger.known_part(data).among([s for s in old.model.students if s in listed])
+    data = old.ledger.known_part(data) if old.ledger else data
 
-    subtracted = None
+    subtracted = model = None
     if isinstance(old.model, Tally) and not old.model.must_recount(data):
         with suppress(ValueError):  # their answers are no longer those that were counted
             subtracted = old.model.forget(data, leavers)
     try:
-        model = _retrained(old, data, leavers)
+        if subtracted is None or len(data) <= COMPARED:
+            model = _retrained(old, data, leavers)
     except ValueError as error:
         if subtracted is None:
             raise ValueError(f"{str(error).partition('. ')[0]}. {_FIT_FIRST}") from None
+    if model is None:
         ledger = old.ledger and old.ledger.of_the_rest(subtracted)
         return Contents(old.record, subtracted, ledger), "subtraction", False
     agreed = subtracted is not None and models.as_bytes(subtracted) == models.as_bytes(model)

@@ -6,17 +6,43 @@ from typing import Any
 
 from unlearnkit._core.text import counted
 from unlearnkit.cd.data.exam import Exam
+from unlearnkit.cd.data.reading.export import Export
 from unlearnkit.cd.data.reading.sheet import some
 from unlearnkit.cd.models.tally import Tally
 from unlearnkit.cd.register import models
-from unlearnkit.cd.register.contents import MODEL, Contents, check_size, digest
+from unlearnkit.cd.register.contents import MODEL, Contents, digest
 from unlearnkit.cd.register.exports import NUMBERED, Arrival, Screening, screen
 from unlearnkit.cd.register.ledger import Ledger, Loss
 from unlearnkit.cd.register.marks import columns_of, id_mark
 from unlearnkit.cd.register.record import spelled
 
 CORRECTED = 0.25  # if more of the students have other marks, the export may be of another test
+LIMITS = {  # within all of which each command fits in 3 GB
+    "bytes": 200_000_000,
+    "cells": 30_000_000,
+    "different texts": 1_000_000,
+    "answers": 10_000_000,
+    "students": 100_000,
+    "skills": 16_000,
+    "pairs of a student and a skill": 20_000_000,
+    "pairs of an item and a skill": 20_000_000,
+}
 _MARKING = ("threshold", "max_score", "duplicates", "clip")
+
+
+def check_size(export: Export) -> None:
+    """Refuse an export that is beyond the limits."""
+    exam = export.exam
+    students, skills = len(exam.students), len(exam.skills)
+    size = {"answers": len(exam), "students": students, "skills": skills, **export.size}
+    size["pairs of a student and a skill"] = students * skills
+    size["pairs of an item and a skill"] = len(exam.items) * skills
+    for unit, found in size.items():
+        if found > LIMITS[unit]:
+            raise ValueError(
+                f"{exam.name} has {found:,} {unit}, and a folder's limit is {LIMITS[unit]:,}. Give "
+                "each course a folder of its own. Or add --large, if you have well over 3 GB."
+            )
 
 
 def update(
@@ -36,7 +62,6 @@ def update(
         members = {one for one in marks if marks[one] in record.roster}
     screening = screen(arrival, members, different)
     data = export.exam.without(screening.leavers).trimmed()
-    check_size(data)
     loss = _loss(old, data)
     if loss and not may_lose:
         _refuse_a_loss(old, arrival, loss)

@@ -52,10 +52,9 @@ def only_counts(sheet: Sheet, column: int) -> bool:
 
 def _numbers_rows(sheet: Sheet, column: int) -> bool:
     """Whether each text is a whole number that could be a row's, if some rows were skipped."""
-    texts = sheet.distinct(column)
-    numbers = [re.fullmatch(r"#?(0|[1-9][0-9]{0,8})(\.0?)?", text) for text in texts]
-    small = all(number and int(number[1]) <= sheet.rows.max() for number in numbers)
-    return small and len(texts) == len(sheet.rows)
+    texts, last = sheet.distinct(column), sheet.rows.max()
+    numbers = (re.fullmatch(r"#?(0|[1-9][0-9]{0,8})(\.0?)?", text) for text in texts)
+    return len(texts) == len(sheet.rows) and all(n and int(n[1]) <= last for n in numbers)
 
 
 def _tells_apart(sheet: Sheet, column: int, student: int) -> bool:

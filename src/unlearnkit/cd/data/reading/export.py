@@ -1,5 +1,6 @@
 """From one table of answers to an exam, and to what else the table says of who its students are."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,12 +30,14 @@ class Export:
         aliases: For each student, what the table's other columns call them.
         ignored: The same for the rows that ``ignore`` left out.
         numbered: Whether the ids only count the rows, so that a new row would shift them.
+        size: The table's bytes, cells and different texts, under those words.
     """
 
     exam: Exam
     aliases: Aliases = field(default_factory=dict)
     ignored: Aliases = field(default_factory=dict)
     numbered: bool = False
+    size: Counter[str] = field(default_factory=Counter)
 
 
 def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Options) -> Export:
@@ -64,6 +67,9 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
 
     students, heading = found.students, table.header[found.column]
     aliases, ignored, numbered = found.aliases, found.ignored, found.numbered
+    size = Counter({"cells": table.cells.size, "different texts": len(table.texts)})
+    if isinstance(responses, str | Path):
+        size["bytes"] = Path(responses).expanduser().stat().st_size
     who_gave, to_what = answers.student, answers.item
     del found, table, answers, most  # before the exam's own arrays are made
     told = f"the column {heading!r}" if heading else "the first column"
@@ -91,7 +97,7 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
             f"{np.mean(shares >= options.threshold):.0%} are.",
         ),
     )
-    return Export(exam, aliases, ignored, numbered)
+    return Export(exam, aliases, ignored, numbered, size)
 
 
 def _find(

@@ -170,8 +170,9 @@ def _from_plain_csv(path: Path, text: io.TextIOWrapper) -> Sheet | None:
     from pyarrow import csv as arrow
 
     lines = _first_lines(text)
-    separator, content = separator_of(lines)[0], text.read().encode()
-    _limit(path, content.count(separator.encode()) + content.count(b"\n"), CELLS, "cells")
+    separator, content = separator_of(lines)[0], text.buffer.read()
+    if len(content) > CELLS:  # or else it cannot have too many
+        _limit(path, content.count(separator.encode()) + content.count(b"\n"), CELLS, "cells")
     if not lines or lines[0].lower().startswith("sep="):
         return None
     names = list(map(str, range(re.sub(r'"[^"]*"', "", lines[0]).count(separator) + 1)))
@@ -180,7 +181,7 @@ def _from_plain_csv(path: Path, text: io.TextIOWrapper) -> Sheet | None:
     try:
         table = arrow.read_csv(
             pa.BufferReader(content),
-            arrow.ReadOptions(column_names=names, block_size=2**23, use_threads=False),
+            arrow.ReadOptions(column_names=names, block_size=2**23, encoding=text.encoding),
             arrow.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
             ),

@@ -136,12 +136,14 @@ def one_each(
     note: Callable[[str], None],
 ) -> tuple[Answers, NDArray[np.float64]]:
     """Sort the answers in place by student and item, and apply the rule to those that repeat."""
-    pair = answers.student * np.int64(answers.item.max() + 1)
+    items = np.int64(answers.item.max() + 1)
+    pair = answers.student * items
     pair += answers.item
     if (pair[1:] < pair[:-1]).any():
-        order = _sorting(pair)
-        for each in (*answers, scores, pair):
+        order = _sort(pair)
+        for each in (answers.row, answers.column, scores):
             each[:] = each[order]
+        np.divmod(pair, items, out=(answers.student, answers.item), casting="unsafe")
     repeats = np.r_[False, pair[1:] == pair[:-1]]
     if rule == "all" or not repeats.any():
         return answers, scores
@@ -171,11 +173,21 @@ def one_each(
     return answers.take(~repeats), merged.to_numpy(copy=True)
 
 
-def _sorting(keys: NDArray[np.int64]) -> NDArray[np.intp]:
-    """A stable ``argsort``. A plain sort of the keys, with their places attached, is quicker."""
-    if int(keys.max()) * len(keys) >= 2**62:
-        return keys.argsort(kind="stable")
-    return np.sort(keys * len(keys) + np.arange(len(keys))) % len(keys)
+def _sort(keys: NDArray[np.int64]) -> NDArray[Any]:
+    """Sort in place and stably, and give each key's old place.
+
+    Each key carries its place in its last 30 bits, which is far quicker than ``argsort``.
+    """
+    if keys.max() >= 2**33:
+        order = keys.argsort(kind="stable")
+        keys[:] = keys[order]
+        return order
+    keys <<= 30
+    keys |= np.arange(len(keys), dtype=np.int32)
+    keys.sort()
+    order = keys & (2**30 - 1)
+    keys >>= 30
+    return order
 
 
 def _share(text: str) -> float:

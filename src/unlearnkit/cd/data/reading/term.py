@@ -1,6 +1,6 @@
 """A folder of exports, as a teacher has at the end of a term, read as one exam."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +45,9 @@ def read_term(folder: Path, q_matrix: Table | None, options: Options) -> Export:
             aliases[one] += [other for other in others if other not in aliases[one]]
     ignored = {one: others for part in parts.values() for one, others in part.ignored.items()}
     exam = _joined(folder.resolve().name, {name: part.exam for name, part in parts.items()})
-    return Export(exam, dict(aliases), ignored, any(part.numbered for part in parts.values()))
+    numbered = any(part.numbered for part in parts.values())
+    size = sum((part.size for part in parts.values()), Counter[str]())
+    return Export(exam, dict(aliases), ignored, numbered, size)
 
 
 def _is(file: Path, table: Table | None) -> bool:
