@@ -73,7 +73,7 @@ class Ledger:
         """The data without the answers that came later, and with this ledger's items."""
         data = data.among(data.students, self.items)
         rows = positions("student", data.students, self.students, allow_unknown=True)
-        if (data.checksums() == self.checksums[rows])[rows >= 0].all():
+        if not len(data) or (data.checksums() == self.checksums[rows])[rows >= 0].all():
             return data
         known: NDArray[Any] = self.answered[rows[data.student_index], data.item_index]
         return data.select(np.asarray(known).ravel() > 0)
