@@ -313,7 +313,7 @@ def test_bad_models(cnn, twos):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"recipe": "paper"}, "Choose from: text, listing, dependable"),
+        ({"recipe": "paper"}, "Choose from: text, listing, code, dependable"),
         ({"epoch": 3}, "Did you mean 'epochs'"),
         ({"learning_rate": math.nan}, "learning_rate must be"),
         ({"noise": "salt"}, "Unknown noise"),

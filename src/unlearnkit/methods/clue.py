@@ -45,7 +45,7 @@ def clue(
         images: The forget set: floats in [0, 1], images × channels × height × width.
         labels: The class index of each image, or one index for all.
         recipe: ``"dependable"``, ours; ``"text"``, the supplement's prose; ``"listing"``, its
-            printed code; or a :class:`Recipe`.
+            printed code; ``"code"``, what the authors' repository runs; or a :class:`Recipe`.
         seed: Decides the noise and the order of the batches.
         changes: Fields of :class:`Recipe` to change, as in ``noise="salt-and-pepper"``.
 
@@ -74,7 +74,7 @@ def distil(student: nn.Module, original: nn.Module, request: Request, recipe: Re
     images, descent = request.images, Descent(student, recipe.learning_rate)
     order = torch.Generator().manual_seed(torch.initial_seed())
     for epoch in progress(range(recipe.epochs), "CLUE"):
-        # 1. The teacher answers for noised images. In the listing it is the student so far.
+        # 1. The teacher answers for noised images. With `refresh` it is the student so far.
         if epoch == 0 or recipe.refresh or recipe.fresh_noise:
             target = teach(student if recipe.refresh else original, request, recipe)
         # 2. The mask picks the weights that matter most to the class.

@@ -1,4 +1,4 @@
-"""CLUE's settings, and three readings of it: the paper's text, its listing, and ours."""
+"""CLUE's settings, and four recipes: the paper's text, its listing, the authors' code, and ours."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -72,13 +72,26 @@ class Recipe:
 
 
 # The paper gives a range for the learning rate, and its text does not say what BatchNorm does.
-# The choices here suit the shipped ResNet-20 for CIFAR-10, and 256 images.
+# The choices for the text and the listing suit the shipped ResNet-20 for CIFAR-10, and 256 images.
 RECIPES = {
     "text": Recipe(learning_rate=1e-4, train_mode=True),
     "listing": Recipe(
         learning_rate=1e-3,
         noise="salt-and-pepper-rows",
         noise_level=(1.0, 1.0),
+        energy_weight=1.0,
+        reverse_kl=True,
+        mask="threshold",
+        refresh=True,
+        train_mode=True,
+    ),
+    # The listing with Gaussian noise. The settings are the authors' own, for a ResNet-20 and a
+    # whole class of CIFAR-100. A forget set of 256 images is one batch, and may need more epochs.
+    "code": Recipe(
+        learning_rate=1e-5,
+        epochs=8,
+        batch_size=256,
+        noise="gaussian-std",
         energy_weight=1.0,
         reverse_kl=True,
         mask="threshold",

@@ -29,6 +29,7 @@ _METHODS = {
     "clue-dependable": ("CLUE, our recipe", "#d55e00", "--"),
     "clue-text": ("CLUE, the text", "#e69f00", "-."),
     "clue-listing": ("CLUE, the listing", "#cc79a7", "-"),
+    "clue-code": ("CLUE, the authors' code", "#332288", "-."),
     "regrow": ("Regrown", "#882255", "-"),
     "regrow-retained": ("Regrown, with retain data", "#aa4499", "-"),
     "fine-tune": ("Fine-tuned, with retain data", "#56b4e9", "-"),
