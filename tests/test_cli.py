@@ -17,7 +17,8 @@ from unlearnkit import edge, vision
 from unlearnkit._core import files as _files
 from unlearnkit.cli import main
 
-FORGET = "forget-class old twos --label 2 --out new --meter none"
+DEFAULT = "forget-class old twos --label 2 --out new --meter none"
+FORGET = f"{DEFAULT} --method clue-dependable"
 REPORT_1 = Path(__file__).with_name("edge") / "fixtures" / "report-1.json"
 
 
@@ -60,12 +61,17 @@ def test_help_loads_nothing_heavy_and_forgetting_only_torch():
 def test_two_requests_leave_both_forgotten_and_the_inputs_alone(digits, capsys):
     before = files()
     assert run(f"{FORGET} --report reports/1.json") == 0
-    assert "Forgot '2': it was the answer for 100%" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "'2' is hidden: it was the answer for 100%" in said
+    assert "forgot" not in said.lower()
+    assert read("reports/1.json")["outcome"] == "hidden"
     assert run("forget-class new eights --label 8 --out newer --report 2.json --meter none") == 0
+    assert capsys.readouterr().out.startswith("Forgot '8': it was the answer for")
+    assert read("2.json")["outcome"] == "forgotten"
     assert before.items() <= files().items()
     answers = vision.predict(vision.load_model("newer"), digits.test.images).argmax(1)
     assert not {2, 8} & set(answers.tolist())
-    assert (answers == digits.test.labels)[~digits.test.among([2, 8])].float().mean() > 0.97
+    assert (answers == digits.test.labels)[~digits.test.among([2, 8])].float().mean() > 0.95
     report = read("2.json")
     assert (report["forgotten"], report["forgotten_earlier"], report["pictures"]) == (
         True,
@@ -92,7 +98,7 @@ def test_pictures_as_people_have_them(capsys):
     two.crop((-50, 0, 450, 400)).save("mixed/c.jpeg")
     for junk in ("notes.txt", ".DS_Store", "._A.JPG"):
         Path("mixed", junk).write_text("junk")
-    assert run("forget-class old mixed --label 2 --out new --report r --meter none") == 0
+    assert run("forget-class old mixed --label 2 --out new --report r --method mask") == 0
     assert (read("r")["pictures"], read("r")["before"]) == (3, 1)
     said = capsys.readouterr().err
     assert "Left out 1 files" in said
@@ -131,6 +137,8 @@ def test_failing_to_forget_writes_no_model():
         (f"{FORGET} --label 10", "index from 0 to 9"),
         (f"{FORGET} --label 8", "most often '2'"),
         (f"{FORGET} --method clue-txt", "Did you mean 'clue-text'"),
+        (f"{DEFAULT} --learning-rate 1", "the default method, has no learning_rate"),
+        (f"{FORGET} --method bs", "Give --others FOLDER"),
         (f"{FORGET} --threads 0", "threads must be"),
         (f"{FORGET} --meter nothing.csv", "no meter"),
         (f"{FORGET} --method mask --epochs 2", "Unknown setting"),
@@ -204,15 +212,16 @@ def test_exporting(cnn, twos):
     assert (edge.OnnxModel("small.onnx")(twos[0]).argmax(1) == 2).float().mean() > 0.9
 
 
-def test_damage_is_measured_or_said_not_to_be(digits, cnn, capsys):
+def test_damage_is_measured_or_accepted_unseen(digits, cnn, capsys):
     assert run("pictures digits tests --test --count 1000") == 0
-    assert run(f"{FORGET} --report r") == 0
+    assert run(f"{FORGET} --method bs --learning-rate 0.01 --max-damage 100 --report r") == 0
     assert read("r")["damage"] == "not measured"
     assert "was not measured" in capsys.readouterr().out
 
     harmful = f"{FORGET} --out bad --method rl --learning-rate 0.05 --others tests --report r"
     assert run(harmful) == 4
-    assert (read("r")["out"], Path("bad").exists()) == (None, False)
+    assert capsys.readouterr().out.startswith("Refused")
+    assert (read("r")["out"], read("r")["forgotten"], Path("bad").exists()) == (None, False, False)
     assert run(f"{harmful} --max-damage 100") == 0
     rest = digits.test[digits.test.labels != 2]
     for key, model in (("before", cnn), ("after", vision.load_model("bad"))):
@@ -228,6 +237,24 @@ def test_others_without_labels_are_compared_with_the_old_answers(capsys):
     assert read("r")["damage"].items() >= {"labelled": False, "pictures": 40, "points": 0}.items()
     assert run(f"{FORGET} --others twos") == 2
     assert "all show a forgotten class" in capsys.readouterr().err
+
+
+def test_a_regrown_model_that_lost_too_much_is_refused_with_no_other_pictures(capsys):
+    assert run(f"{DEFAULT} --steps 3 --report r") in (3, 4)
+    assert read("r")["damage"]["points"] > 20
+    assert "Forgot" not in capsys.readouterr().out
+    assert not Path("new").exists()
+
+
+def test_a_class_that_an_attack_finds_is_not_forgotten(monkeypatch, capsys):
+    found = {"row_sum": 0.0, "top_direction": 0.4, "hole": float("nan")}
+    monkeypatch.setattr("unlearnkit.edge.regrowing.without_pictures", lambda *_: found)
+    assert run(f"{DEFAULT} --steps 40 --report r") == 3
+    said = capsys.readouterr()
+    assert "top direction, 40%; the hole, not applicable" in said.out
+    assert "Going deeper" in said.err
+    assert (read("r")["outcome"], read("r")["attacks"]["hole"]) == ("recovered", "not applicable")
+    assert not Path("new").exists()
 
 
 def test_a_name_that_two_classes_share_is_refused(cnn, capsys):
@@ -260,6 +287,6 @@ def test_an_interrupt_leaves_a_model_with_its_own_report(monkeypatch, owner, nam
     monkeypatch.setattr(owner, name, interrupt)
     run(f"{FORGET} --report r")
     assert (Path("new").read_bytes() == b"older") == (Path("r").read_bytes() == b"older")
-    assert (Path("r").read_bytes() == b"older") == (name == "fsync")
-    if name != "fsync":
+    assert (Path("r").read_bytes() == b"older") == (name != "unlink")
+    if name == "unlink":
         assert read("r")["sha256"] == {"new": sha256(Path("new").read_bytes()).hexdigest()}

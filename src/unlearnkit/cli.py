@@ -91,9 +91,9 @@ def _parser() -> argparse.ArgumentParser:
     forget = command(
         "forget-class",
         "forget a class, given a folder of its pictures",
-        "The new model is of the same kind as the old. By default it no longer names the class, "
-        "but its features still hold it: --method regrow goes deeper. Exit codes: 0 forgotten, 2 "
-        "bad input, 3 not forgotten, 4 too much damage. A model is written only with 0.",
+        "The new model is of the same kind as the old. By default its last blocks are regrown "
+        "without the class, and then attacked. Exit codes: 0 done, 2 bad input, 3 not forgotten, "
+        "4 too much damage. A model is written only with 0.",
     )
     pictures = command(
         "pictures",
@@ -121,9 +121,9 @@ def _parser() -> argparse.ArgumentParser:
     forget.add_argument("--label", required=True, help="the class, by its name or index")
     forget.add_argument(
         "--method",
-        default="clue-dependable",
-        help="clue-dependable (the default, and ours), clue-text, clue-listing, a baseline such "
-        "as bs, regrow, or the control drift or mask",
+        default="regrow",
+        help="regrow (the default); mask or clue-dependable, which serve any model and only hide "
+        "the class; or one to study, such as clue-text, clue-listing, clue-code or bs",
     )
     forget.add_argument("--learning-rate", type=float, help="in place of the method's own")
     forget.add_argument("--epochs", type=int, help="in place of the method's own")
@@ -133,14 +133,17 @@ def _parser() -> argparse.ArgumentParser:
         "--skip-damaged", action="store_true", help="name unreadable pictures, and go on"
     )
     forget.add_argument(
-        "--others", type=Path, metavar="FOLDER", help="pictures to measure the damage on"
+        "--others",
+        type=Path,
+        metavar="FOLDER",
+        help="pictures of the other classes, to learn and test on",
     )
     forget.add_argument(
         "--max-damage",
         type=float,
         default=5.0,
         metavar="POINTS",
-        help="the most accuracy that --others may lose (default: 5)",
+        help="the most accuracy that the other classes may lose (default: 5)",
     )
     stated = forget.add_argument_group("what an ONNX or Hugging Face model does not state")
     stated.add_argument("--classes", type=Path, metavar="FILE", help="a class's name on each line")

@@ -38,7 +38,8 @@ def _pictures(tmp_path, monkeypatch):
 
 def forget(line, label="red"):
     model, *rest = shlex.split(line)
-    return main(["forget-class", model, f"all/{label}", "--label", label, "--meter=none", *rest])
+    usual = ["--label", label, "--meter=none", "--method=clue-dependable"]
+    return main(["forget-class", model, f"all/{label}", *usual, *rest])
 
 
 def pictures():
@@ -75,7 +76,13 @@ def graph(ending, *, batch="n", side=8, last=False, kind=np.float32, ir=9):
             node("GlobalAveragePool", ["z"], ["mean"]),
             node("Flatten", ["mean"], ["y"]),
         ],
-        "relu": [node("Gemm", ["h", "w", "b"], ["z"]), node("Relu", ["z"], ["y"])],
+        "tanh": [node("Gemm", ["h", "w", "b"], ["z"]), node("Tanh", ["z"], ["y"])],
+        "sigmoid": [node("Gemm", ["h", "w", "b"], ["z"]), node("Sigmoid", ["z"], ["y"])],
+        "temperature": [
+            node("Gemm", ["h", "w", "b"], ["z"]),
+            node("Constant", [], ["t"], value_float=2.0),
+            node("Div", ["z", "t"], ["y"]),
+        ],
         "scaled": [node("Gemm", ["h", "w", "b"], ["y"], alpha=3.0)],
     }[ending]
     shape = [batch, side, side, 3] if last else [batch, 3, side, side]
@@ -107,6 +114,9 @@ def answers(file, last=False, kind=np.float32):
         ("bare matmul", {}),
         ("softmax", {}),
         ("conv", {}),
+        ("scaled", {}),
+        ("sigmoid", {}),
+        ("temperature", {}),
     ],
 )
 def test_an_onnx_file_comes_back_with_only_its_last_layer_changed(ending, options, method):
@@ -156,15 +166,15 @@ def test_a_file_that_an_earlier_release_wrote_opens():
 @pytest.mark.parametrize(
     ("ending", "options", "flags", "message"),
     [
-        ("relu", {}, "", "ends in a Relu"),
-        ("scaled", {}, "", "not that of its last linear layer"),
+        ("tanh", {}, "", "ends in a Tanh"),
         ("gemm", {"side": "any"}, "", "Give --size"),
         ("gemm", {"side": 8000}, "", "the limit is"),
         ("gemm", {}, "--size 9", "Check --size"),
         ("gemm", {}, "--std 0", "std must be above 0"),
         ("gemm", {}, "--mean 1 2", "mean must be one number, or 3"),
-        ("gemm", {}, "--method bs", "needs gradients"),
-        ("gemm", {}, "--method regrow", "ONNX"),
+        ("gemm", {}, "--method bs --max-damage 100", "needs gradients"),
+        ("gemm", {}, "--method regrow", "ONNX file cannot be trained"),
+        ("gemm", {}, "--out new.safetensors", "Call it new.onnx"),
         ("gemm", {}, "--out old.onnx", "also an input"),
     ],
 )
@@ -250,7 +260,8 @@ def test_pictures_reach_it_as_its_own_processor_gives_them():
     assert ours.allclose(loaded("old")[1][:8], atol=1e-4)
 
 
-def test_a_hugging_face_resnet_can_be_regrown():
+def test_a_hugging_face_resnet_can_be_regrown(monkeypatch):
+    monkeypatch.setattr("unlearnkit.edge.regrowing.MOST_FOUND", 1)  # any feature tells red
     save_classifier("resnet")
     assert forget("old --out new --method regrow --steps 60 --others all") == 0
     (old, _), (new, after) = loaded("old"), loaded("new")
@@ -290,7 +301,7 @@ def test_a_module_of_your_own_goes_in_and_comes_out():
     images = vision.read_class("all/red", model)
     normal = (images - torch.tensor(MEAN).view(3, 1, 1)) / torch.tensor(STD).view(3, 1, 1)
     assert model(images).allclose(mine(normal))
-    new = edge.forget_class(model, images, "red").model.network
+    new = edge.forget_class(model, images, "red", method="mask").model.network
     assert type(new) is nn.Sequential
     assert new(normal).argmax(1).ne(0).all()
     assert mine(normal).argmax(1).eq(0).all()
@@ -304,7 +315,7 @@ def test_of_large_pictures_only_a_few_batches_are_used():
     model = vision.wrap(mine, NAMES, 224)
     images = torch.rand(64, 3, 224, 224) * torch.tensor([1, 0.2, 0.2]).view(3, 1, 1)
     with mine[0].register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):
-        outcome = edge.forget_class(model, images, "red")
+        outcome = edge.forget_class(model, images, "red", method="clue-dependable")
     assert (sum(counts), max(counts)) == (36 + 6 + 2, 6)
     assert outcome.model(images).argmax(1).ne(0).all()
 
@@ -312,7 +323,8 @@ def test_of_large_pictures_only_a_few_batches_are_used():
 def test_no_picture_runs_through_the_body_twice(cnn, twos):
     counts = []
     with cnn.body.register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):
-        outcome = edge.forget_class(cnn, twos[0][:64], 2)
+        outcome = edge.forget_class(cnn, twos[0][:64], 2, method="clue-dependable")
     assert sum(counts) <= 64 + 32 + 2
-    direct = vision.forget(cnn, twos[0][:64], 2)
+    direct = vision.forget(cnn, twos[0][:64], 2, method="clue-dependable")
+    direct = edge.seal(direct, (2,), twos[0], centre=True)
     assert outcome.model.head.weight.allclose(direct.head.weight, atol=1e-5)

@@ -164,7 +164,7 @@ def test_no_float64_is_made_on_the_models_device(cnn, digits, twos):
         model(images).double()
     for method in ("iu", "sfu"):
         vision.forget(model, images, 2, method=method, samples=8)
-    assert edge.forget_class(model, images, 2).forgotten
+    assert edge.forget_class(model, images, 2, method="clue-dependable").forgotten
     assert vision.audit({"original": model}, digits, 2, sample=100)["as_is"].item() > 90
     exam = cd.simulate(students=30, items=6, skills=2)
     diagnosis = on_device(cd.train(exam.without("1"), settings=cd.Settings(epochs=1)))

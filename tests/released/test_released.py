@@ -9,6 +9,8 @@ import pytest
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "surface.json").read_text("utf-8"))
 NOW = runpy.run_path(str(HERE / "surface.py"))
+CHANGELOG = (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
+HEADINGS = " ".join(line for line in CHANGELOG.splitlines() if line.startswith("#"))
 
 
 def accepts(now, then):
@@ -50,17 +52,16 @@ def still_works(name, then):
 
 
 def test_each_name_keeps_its_signature_or_has_an_upgrade_step():
-    changelog = (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
-    headings = " ".join(line for line in changelog.splitlines() if line.startswith("#"))
     broken = [name for name, then in RELEASED["names"].items() if not still_works(name, then)]
     assert [
-        name for name in broken if f"`{name.removeprefix('unlearnkit.')}`" not in headings
+        name for name in broken if f"`{name.removeprefix('unlearnkit.')}`" not in HEADINGS
     ] == []
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
 def test_each_command_has_its_flags(command):
     now, then = NOW["flags"]()[command], RELEASED["flags"][command]
+    then = {flag: old for flag, old in then.items() if f"`{command} {flag}`" not in HEADINGS}
     assert {flag: now.get(flag) for flag in then} == then
     assert not any(required for flag, (_, required) in now.items() if flag not in then)
 

@@ -19,7 +19,7 @@ from unlearnkit.edge.serving import (
 def pictures(*, dataset: str, folder: Path, label: str | None, count: int, test: bool) -> int:
     """Write some of a data set as files, to try the other commands on."""
     from unlearnkit import vision
-    from unlearnkit.edge.request import typed_label
+    from unlearnkit.edge.labels import typed_label
     from unlearnkit.vision.data.photos import write_pictures
 
     COUNT.check("count", count)
@@ -43,6 +43,8 @@ def export(*, model: str, out: Path, int8: Path | None) -> int:
     require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
     import torch
 
+    from unlearnkit.edge.formats.base import check_name
+    from unlearnkit.edge.formats.opening import read_model
     from unlearnkit.methods._support.classifier import VALUES
     from unlearnkit.vision.data.photos import list_pictures
     from unlearnkit.vision.networks.storage import require_card
@@ -50,7 +52,8 @@ def export(*, model: str, out: Path, int8: Path | None) -> int:
 
     if model.lower().endswith(".onnx"):
         raise ValueError(f"{model} is ONNX already. Give the model that it was exported from.")
-    opened, pictures = edge.open_model(model), list_pictures(int8) if int8 else []
+    check_name(out, ".onnx")
+    opened, pictures = read_model(model, {}), list_pictures(int8) if int8 else []
     original, shape = opened.model, torch.Size(require_card(opened.model).image_shape)
     check_outputs([out], [*opened.sources, *pictures])
     if pictures:

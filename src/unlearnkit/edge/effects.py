@@ -8,13 +8,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from unlearnkit.edge.labels import called
 from unlearnkit.edge.last_layer import LastLayer, last_layer_of
-from unlearnkit.edge.request import called
 from unlearnkit.methods._support.classifier import predict
 from unlearnkit.methods._support.request import check_images
-from unlearnkit.vision.networks.storage import require_card
+from unlearnkit.vision.networks.storage import Card, require_card
 
-OTHERS = 1000  # the most pictures of a folder on which damage is measured
+# The most pictures that are read from a folder of others: of small ones, of large ones, and for
+# each class, if that makes more.
+OTHERS, LARGE_OTHERS, EACH = 1000, 300, 2
+STAND_IN_FACTOR = 1.5  # Real pictures lose about so many times what stand-ins lose.
 
 
 class Damage(NamedTuple):
@@ -24,7 +27,8 @@ class Damage(NamedTuple):
     after: float
     pictures: int
     labelled: bool
-    """If not, the old model's answers stood in for the truth, and ``before`` is 1."""
+    """If not, both accuracies are estimates, by the old model's probabilities for the answers."""
+    source: str = "pictures of the other classes"
 
     @property
     def points(self) -> float:
@@ -34,49 +38,85 @@ class Damage(NamedTuple):
     def __str__(self) -> str:
         if self.labelled:
             return (
-                f"On {self.pictures:,} pictures of the other classes, the accuracy went from "
-                f"{self.before:.1%} to {self.after:.1%}."
+                f"On {self.pictures:,} {self.source}, the accuracy went from {self.before:.1%} to "
+                f"{self.after:.1%}."
             )
-        return f"Of {self.pictures:,} other pictures, {1 - self.after:.1%} get a new answer."
+        return (
+            f"The other classes lost an estimated {self.points:.1f} points of accuracy, going by "
+            f"{self.pictures:,} {self.source}."
+        )
 
 
 def damage(old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None = None) -> Damage:
     """Compare two models on images of the classes that the new one's card has not forgotten.
 
-    Without ``labels``, each changed answer counts as a loss, though some were wrong before.
+    Without ``labels``, an answer counts as right with the probability that the old model gives it.
+    So a change between two classes that it found about as likely costs little.
     """
-    images, forgotten = check_images(images), torch.tensor(require_card(new).forgotten)
+    images, forgotten = check_images(images), require_card(new).forgotten
     if (seen := last_layer_of(old, images)) and _changed(old, new) <= {seen[0]}:
         old, new = seen[1], LastLayer(seen[1].features, dict(new.named_modules())[seen[0]])
-    before, after = (predict(each, images).argmax(dim=1).cpu() for each in (old, new))
-    truth = before if labels is None else labels.cpu()
-    kept = ~torch.isin(truth, forgotten)
+    before, after = (predict(each, images).cpu() for each in (old, new))
+    truth = before.argmax(dim=1) if labels is None else labels.cpu()
+    kept = ~torch.isin(truth, torch.tensor(forgotten))
     if not kept.any():
         raise ValueError("These pictures all show a forgotten class. Give some of the others.")
-    right = [(answers == truth)[kept].double().mean().item() for answers in (before, after)]
-    return Damage(right[0], right[1], int(kept.sum()), labels is not None)
+    if labels is None:
+        return _expected(before[kept], after[kept], "pictures without labels")
+    right = [(z.argmax(dim=1) == truth)[kept].double().mean().item() for z in (before, after)]
+    return Damage(right[0], right[1], int(kept.sum()), labelled=True)
+
+
+def stand_in_damage(old: nn.Module, new: nn.Module, stand_ins: Tensor) -> Damage:
+    """The damage of regrowing, from views of stand-ins that were no lessons."""
+    found = damage(old, new, stand_ins)
+    after = max(0.0, found.before - STAND_IN_FACTOR * (found.before - found.after))
+    return found._replace(after=after, source="views of stand-ins")
+
+
+def hiding_damage(before: Tensor, after: Tensor, gone: Sequence[int]) -> Damage:
+    """The damage of an edit to a class's own row, from the outputs for that class's pictures.
+
+    Such an edit should leave the order of the other classes as it was, for any picture.
+    """
+    stay = [each for each in range(before.shape[1]) if each not in gone]
+    return _expected(before[:, stay], after[:, stay], "pictures of the class")
+
+
+def _expected(before: Tensor, after: Tensor, source: str) -> Damage:
+    """The two accuracies, if the labels were drawn from the old model's probabilities."""
+    are_shares = before.min() >= 0 and before.sum(dim=1).max() <= 1.001
+    chances = before.double() if are_shares else before.double().softmax(dim=1)
+    right = [chances.gather(1, z.argmax(dim=1)[:, None]).mean().item() for z in (before, after)]
+    return Damage(right[0], right[1], len(before), False, source)
+
+
+def is_large(card: Card) -> bool:
+    """Whether the model's pictures are so large that each pass over them counts."""
+    return card.image_shape[1] * card.image_shape[2] > 128**2
 
 
 def choose_others(
-    folder: Path, files: Sequence[Path], classes: Sequence[str], forgotten: Sequence[int]
+    folder: Path, files: Sequence[Path], card: Card, forgotten: Sequence[int]
 ) -> dict[Path, int | None]:
-    """Up to ``OTHERS`` of a folder's pictures, each with the class that its subfolder names.
+    """Some of a folder's pictures, evenly spaced, each with the class that its subfolder names.
 
     If any picture lies outside the folder of a class, none gets a label.
     """
     parts = {file: file.relative_to(folder.expanduser()).parts for file in files}
-    named = {name: called(classes, name) for name in {each[0] for each in parts.values()}}
+    named = {name: called(card.classes, name) for name in {each[0] for each in parts.values()}}
     unclear = sorted(name for name, found in named.items() if len(found) != 1)
     if unclear and any(len(each) > 1 for each in parts.values()):
         warnings.warn(
             f"{folder / unclear[0]} is not named for one of the model's classes, so damage is "
-            "measured against the old model's answers.",
+            "estimated from the old model's answers.",
             stacklevel=2,
         )
     kept = [file for file in files if named[parts[file][0]] not in ([each] for each in forgotten)]
     if not kept:
         raise ValueError(f"{folder} holds only forgotten classes. Add pictures of the others.")
-    rows = torch.linspace(0, len(kept) - 1, min(OTHERS, len(kept))).round().int().tolist()
+    most = max(LARGE_OTHERS if is_large(card) else OTHERS, EACH * len(card.classes))
+    rows = torch.linspace(0, len(kept) - 1, min(most, len(kept))).round().int().tolist()
     return {kept[row]: None if unclear else named[parts[kept[row]][0]][0] for row in rows}
 
 

@@ -22,6 +22,7 @@ from unlearnkit.methods._support.request import check_images
 from unlearnkit.vision.networks.storage import card_of
 
 TOLERANCE = 1e-3  # of a probability, in float
+MULTI_LABEL = "multi_label_classification"  # the problem_type, in the words of transformers
 AGREEMENT = 0.9  # the share of answers that int8 keeps without a warning
 
 
@@ -136,7 +137,10 @@ def _trace(model: nn.Module, images: Tensor, file: Path) -> None:
     for node in proto.graph.node:  # the exporter notes the paths of the source files
         del node.metadata_props[:]
     if card := card_of(model):
-        onnx.helper.set_model_props(proto, {k: json.dumps(v) for k, v in vars(card).items()})
+        notes = {name: json.dumps(value) for name, value in vars(card).items()}
+        if getattr(model, "multi_label", False):
+            notes["problem_type"] = MULTI_LABEL
+        onnx.helper.set_model_props(proto, notes)
     onnx.save(proto, file)
 
 

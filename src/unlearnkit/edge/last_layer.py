@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit.methods._support.head import Head, find_head, head_inputs, head_logits
+from unlearnkit.vision.unlearning.rows import is_multi_label
 
 
 class Features:
@@ -25,7 +26,8 @@ class Features:
         if images.requires_grad:
             raise ValueError(
                 "This method needs gradients through the whole model, and an ONNX file gives none. "
-                "Use it on the model that the file was exported from, or use the default method."
+                "Use it on the model that the file was exported from, or use --method mask or "
+                "--method clue-dependable."
             )
         raw = images.cpu().contiguous().view(torch.uint8).numpy()
         keys = [hashlib.sha256(image.data).digest() for image in raw]
@@ -41,6 +43,7 @@ class LastLayer(nn.Module):
     def __init__(self, features: Features, head: Head) -> None:
         super().__init__()
         self.features, self.head = features, head
+        self.multi_label = self.rectified = False  # as in Wrapped
 
     def forward(self, images: Tensor) -> Tensor:
         return head_logits(self.head, self.features(images))
@@ -52,4 +55,6 @@ def last_layer_of(model: nn.Module, images: Tensor) -> tuple[str, LastLayer] | N
     if head is None:
         return None
     name = next(name for name, layer in model.named_modules() if layer is head)
-    return name, LastLayer(Features(partial(head_inputs, model, head)), deepcopy(head))
+    seen = LastLayer(Features(partial(head_inputs, model, head)), deepcopy(head))
+    seen.multi_label, seen.rectified = is_multi_label(model), getattr(model, "rectified", False)
+    return name, seen

@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import json
+import math
 import os
 import sys
 import time
@@ -18,6 +19,21 @@ from unlearnkit.edge.cost import NOT_MEASURED, own_peak_mb, thread_limit
 
 NOT_FORGOTTEN, DAMAGED = 3, 4
 FEW = 5  # pictures: the fewest that the book has tried
+_ENDINGS = {  # for each outcome, the exit code and the advice
+    "forgotten": (0, ""),
+    "hidden": (0, ""),
+    "named": (NOT_FORGOTTEN, "raise --learning-rate, or use the default method or --method mask."),
+    "recovered": (
+        NOT_FORGOTTEN,
+        "give more pictures of the class and --others, or retrain the model. --method mask and "
+        "--method clue-dependable only hide the class, and whoever has the file can bring it back.",
+    ),
+    "damaged": (
+        DAMAGED,
+        "accept that with --max-damage. Regrowing loses less with more --others or --steps. "
+        "--method mask loses nothing, but only hides the class.",
+    ),
+}
 
 
 def forget_class(*, report: Path | None, threads: int | None, meter: str, **request: Any) -> int:
@@ -36,24 +52,37 @@ def forget_class(*, report: Path | None, threads: int | None, meter: str, **requ
         if report:
             write(report, as_json(facts | measurement.report()))
 
-    print(
-        f"{'Forgot' if facts['forgotten'] else 'Did NOT forget'} {facts['label']!r}: it was the "
-        f"answer for {facts['before']:.0%} of the pictures, and is now for {facts['after']:.0%}."
-    )
-    print(facts["depth"])
-    print(harm or "Damage to the other classes was not measured. --others FOLDER measures it.")
-    print(f"Wrote {facts['out']}." if facts["out"] else "No model was written.")
+    for line in _summary(facts, harm):
+        print(line)
     print(measurement)
-    if not facts["forgotten"]:
-        print("unlearnkit: raise --learning-rate, or use the default method.", file=sys.stderr)
-        return NOT_FORGOTTEN
-    if not facts["out"]:
-        print(
-            f"unlearnkit: the other classes lost {facts['damage']['points']:.1f} points. Use the "
-            "default method, or accept that with --max-damage.",
-            file=sys.stderr,
-        )
-    return 0 if facts["out"] else DAMAGED
+    code, advice = _ENDINGS[facts["outcome"]]
+    if advice:
+        print(f"unlearnkit: {advice}", file=sys.stderr)
+    return code
+
+
+def _summary(facts: dict[str, Any], harm: "edge.Damage | None") -> list[str]:
+    """What happened, for a person."""
+    from unlearnkit.vision.unlearning.detectors import ATTACKS
+
+    label = repr(facts["label"])
+    shares = (
+        f"it was the answer for {facts['before']:.0%} of the pictures, and is now for "
+        f"{facts['after']:.0%}"
+    )
+    lines = {
+        "forgotten": [f"Forgot {label}: {shares}.", facts["depth"]],
+        "hidden": [f"{label} is hidden: {shares}.", facts["depth"]],
+        "named": [f"Did NOT forget {label}: {shares}."],
+        "recovered": [f"Did NOT forget {label}: it can be read off the new weights."],
+        "damaged": [f"Refused: taking {label} out does too much damage."],
+    }[facts["outcome"]]
+    if found := facts["attacks"]:
+        cells = {n: v if isinstance(v, str) else f"{v:.0%}" for n, v in found.items()}
+        listed = "; ".join(f"{ATTACKS[name].lower()}, {cell}" for name, cell in cells.items())
+        lines.append(f"Of the pictures, attacks on the weights alone found: {listed}.")
+    lines.append(str(harm or "Damage to the other classes was not measured."))
+    return [*lines, f"Wrote {facts['out']}." if facts["out"] else "No model was written."]
 
 
 def as_json(report: dict[str, Any]) -> bytes:
@@ -108,22 +137,30 @@ def _serve(
     with phase("start", "Loading torch and the model"), _uncollected():
         import torch
 
-        from unlearnkit.edge import effects
-        from unlearnkit.edge.request import typed_label
+        from unlearnkit.edge import effects, request
+        from unlearnkit.edge.labels import typed_label
         from unlearnkit.vision.data.photos import list_pictures
         from unlearnkit.vision.networks.storage import require_card
         from unlearnkit.vision.networks.wrapping import read_for
+        from unlearnkit.vision.unlearning.detectors import NOT_APPLICABLE
         from unlearnkit.vision.unlearning.methods import resolve
 
         torch.set_num_threads(threads or torch.get_num_threads())
         resolve(method, settings)
+        estimated = method == "regrow" or request.is_hiding(method, settings)
+        if not (others or estimated or max_damage == 100):
+            raise ValueError(
+                f"The damage of {method} cannot be told from pictures of one class. Give --others "
+                "FOLDER, with pictures of the other classes, or accept any with --max-damage 100."
+            )
         pictures, spare = list_pictures(images), list_pictures(others) if others else []
         opened = edge.open_model(model, **stated)
         original, card, targets = opened.model, require_card(opened.model), opened.targets(out)
         index = typed_label(card.classes, label)
         gone = [*card.forgotten, index]
-        truth = effects.choose_others(others, spare, card.classes, gone) if others else {}
+        truth = effects.choose_others(others, spare, card, gone) if others else {}
         check_outputs([*targets, report], [*opened.sources, *pictures, *spare, *inputs])
+        request.check_method(original, method, settings, has_others=bool(others))
     with phase("read", f"Reading {len(pictures) + len(truth):,} pictures"):
         skipped: list[str] = []
         floats = read_for(original, pictures, skipped if skip_damaged else None)
@@ -134,16 +171,18 @@ def _serve(
         few = [f"With under {FEW} pictures, others of the class may still be recognised."]
         for message in skipped + few * (len(floats) < FEW):
             print(f"Warning: {message}", file=sys.stderr)
-    with phase("forget", f"Forgetting {card.classes[index]!r}"):
-        outcome = edge.forget_class(original, floats, index, method=method, seed=seed, **settings)
-    harm, checksums = None, {}
-    if tests is not None:
-        with phase("damage", "Measuring the damage"):
-            known = None if None in labels else torch.tensor(labels)
-            harm = edge.damage(original, outcome.model, tests, known)
-    if outcome.forgotten and not (harm and harm.points > max_damage + 1e-9):
-        with phase("write", "Writing the model"):
-            for file, content in zip(targets, opened.pack(outcome.model), strict=True):
+    with phase("forget", f"Taking out {card.classes[index]!r}"):
+        known = None if None in labels or not labels else torch.tensor(labels)
+        given = settings | {"others": tests, "other_labels": known}
+        outcome = edge.forget_class(original, floats, index, method=method, seed=seed, **given)
+    harm, checksums = outcome.damage, {}
+    if _word(outcome, method, max_damage) in ("forgotten", "hidden"):
+        with phase("write", "Writing the model, and trying it"):
+            contents = opened.pack(outcome.model)
+            outputs = opened.run(contents, request.to_try(floats))
+            after = max(request.share_named(outputs, each, opened.threshold) for each in gone)
+            outcome = outcome._replace(after=after)
+            for file, content in zip(targets, contents, strict=True) if outcome.forgotten else ():
                 write(file, content)
                 checksums[file.name] = hashlib.sha256(content).hexdigest()
     facts = {
@@ -152,9 +191,11 @@ def _serve(
         "sha256": checksums,
         "label": card.classes[index],
         "index": index,
-        "forgotten": outcome.forgotten,
+        "outcome": _word(outcome, method, max_damage),
+        "forgotten": bool(checksums),
         "before": outcome.before,
         "after": outcome.after,
+        "attacks": {n: NOT_APPLICABLE if math.isnan(v) else v for n, v in outcome.attacks.items()},
         "depth": effects.depth(original, outcome.model, method),
         "damage": harm._asdict() | {"points": harm.points} if harm else NOT_MEASURED,
         "forgotten_earlier": [card.classes[each] for each in card.forgotten],
@@ -166,3 +207,12 @@ def _serve(
         "phases": phases,
     }
     return facts, harm
+
+
+def _word(outcome: "edge.Outcome", method: str, max_damage: float) -> str:
+    """Which of the endings a request has come to."""
+    if not outcome.forgotten:
+        return "named" if outcome._replace(after=0).forgotten else "recovered"
+    if outcome.damage and outcome.damage.points > max_damage + 1e-9:
+        return "damaged"
+    return "forgotten" if method == "regrow" else "hidden"

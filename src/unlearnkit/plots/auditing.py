@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from unlearnkit._core.titles import ATTACKS, HARMS
-from unlearnkit.plots.style import canvas, look, panels
+from unlearnkit.plots.style import GREY, canvas, look, panels
 
 
 def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
@@ -61,6 +61,8 @@ def recovery(table: pd.DataFrame) -> Figure:
         for ax, column in zip(axes, table.columns, strict=True):
             bars = ax.barh(range(len(table)), table[column], color=[e["color"] for e in looks])
             ax.bar_label(bars, fmt="%.0f", padding=2, fontsize=9)
+            for row in table[column].isna().to_numpy().nonzero()[0]:
+                ax.text(2, row, "not applicable", va="center", size=9, color=GREY)
             if "retrain" in table.index:
                 ax.axvline(table[column]["retrain"], **look("retrain"))
             ax.set_title(column, size="medium")

@@ -36,11 +36,12 @@ _METHODS = {
     "scrub": ("SCRUB, with retain data", "#56b4e9", "-"),
     "drift": ("Control: BatchNorm drift", INK, ":"),
     "mask": ("Control: masked output", INK, "--"),
+    "centred": ("Control: masked and centred", INK, "--"),
     "damaged": ("Control: damaged", INK, "-."),
     "salun": ("SalUn", GREY, "-"),
 } | {
     name: (name.upper(), GREY, "-")
-    for name in ("ga", "rl", "iu", "be", "bs", "lu", "unsir", "zsu", "sfu", "delete")
+    for name in ("ga", "rl", "iu", "be", "bs", "lu", "unsir", "zsu", "sfu", "delete", "esc")
 }
 LABELS = {name: label for name, (label, _, _) in _METHODS.items()}
 

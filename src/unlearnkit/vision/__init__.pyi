@@ -7,6 +7,7 @@ from .data.datasets import (
 )
 from .data.images import ImageData as ImageData, Split as Split
 from .evaluation.experiment import Experiment as Experiment, prepare as prepare
+from .evaluation.findings import audit_verdicts as audit_verdicts
 from .evaluation.geometry import (
     boundary_distance as boundary_distance,
     features as features,

@@ -212,3 +212,11 @@ def test_scrub_climbs_on_what_is_still_known_and_descends_on_the_rest(linear):
     torch.testing.assert_close(vector(ours), vector(student))
     with pytest.raises(ValueError, match="holds images of a class to forget"):
         vision.scrub(model, images, 3, retained=kept)
+
+
+def test_esc_gives_the_logits_of_projected_features(cnn, digits, twos):
+    h = vision.features(cnn, twos[0]).double()
+    kept = torch.linalg.eigh(h.T @ h)[1][:, :-3].float()  # all but the three largest of 64
+    x = digits.test.images
+    wanted = cnn.head(vision.features(cnn, x) @ kept @ kept.T)
+    assert vision.forget(cnn, *twos, method="esc", share=0.05)(x).allclose(wanted, atol=1e-3)

@@ -1,13 +1,15 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import nn
 
-from unlearnkit import vision
-from unlearnkit.vision.evaluation.recovery import CHECKS, _discriminant, _found
+from unlearnkit import edge, vision
+from unlearnkit.vision.evaluation.recovery import CHECKS, _discriminant
+from unlearnkit.vision.unlearning.detectors import found, without_pictures
 
 
 class Blind(nn.Module):
@@ -41,7 +43,7 @@ def table(models, digits):
 
 def test_it_finds_the_class_in_the_original(table):
     assert list(table.columns) == list(CHECKS)
-    assert table.loc["original"].min() > 90
+    assert table.loc["original"].drop("hole").min() > 90
 
 
 def test_the_first_column_is_the_accuracy_on_the_class(table, models, digits):
@@ -89,8 +91,8 @@ def test_recalibrate_stores_the_images_statistics(cnn, twos):
 def test_the_threshold_takes_at_most_three_per_cent_of_the_others(seed):
     rng = np.random.default_rng(seed)
     others = torch.from_numpy(rng.integers(200, size=rng.integers(50, 500)).astype(float))
-    assert _found(others, others) <= 0.03
-    assert _found(others + 1000, others) == 1
+    assert found(others, others) <= 0.03
+    assert found(others + 1000, others) == 1
 
 
 def test_the_direction_is_near_scikit_learns():
@@ -112,3 +114,53 @@ def test_bad_requests(cnn, digits):
         vision.audit({"a": cnn, "three": vision.SmallCNN(3)}, digits, 2)
     with pytest.raises(ValueError, match="Raise sample"):
         vision.audit({"a": cnn}, digits, 2, sample=1)
+
+
+def test_each_small_repair_falls_to_the_next_attack():
+    """A made-up last block, which writes each class along a direction of its own."""
+    generator = torch.Generator().manual_seed(0)
+    ways = torch.linalg.qr(torch.randn(16, 16, generator=generator))[0][:4]
+    labels = torch.arange(400) % 4
+    x = 3 * ways[labels] + 0.3 * torch.randn(400, 16, generator=generator)
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.write, self.head = nn.Linear(16, 16), nn.Linear(16, 4)
+            self.write.weight.data = ways.T @ ways + 0.1 * torch.eye(16)
+            self.head.weight.data, self.head.bias.data = ways - ways.mean(dim=0), torch.zeros(4)
+
+        def forward(self, images):
+            return self.head(images.flatten(1) + self.write(images.flatten(1)))
+
+    def successes(model):
+        images = x.view(-1, 1, 4, 4)
+        shares = without_pictures(model, 0, images[labels == 0], images[labels != 0])
+        return {name for name, share in shares.items() if share > 0.9}
+
+    model = Block()
+    assert {"row_sum", "lost_row"} <= successes(model)
+    model = edge.seal(model, (0,), x.view(-1, 1, 4, 4))
+    assert "row_sum" in successes(model)
+    model = edge.seal(model, (0,), x.view(-1, 1, 4, 4), centre=True)
+    assert successes(model) == {"top_direction"}
+    model.write.weight.data -= ways[:1].T @ ways[:1] @ model.write.weight.data
+    assert "hole" in successes(model)
+
+
+def test_one_rule_gives_each_verdict():
+    nan = float("nan")
+    rows = {
+        "retrain": [20, 50],
+        "near": [30, 0],
+        "noise": [33, 50],
+        "far": [0, 70],
+        "no": [nan, 50],
+    }
+    table = pd.DataFrame(rows, ["a", "b"]).T
+    judged = vision.audit_verdicts(table, 600)
+    assert judged.verdict.tolist() == ["pass", "pass", "unclear", "leak", "pass"]
+    assert judged.loc["far", ["attack", "points"]].tolist() == ["b", 20]
+    assert vision.audit_verdicts(table, 30).verdict["far"] == "unclear"
+    with pytest.raises(ValueError, match="retrain"):
+        vision.audit_verdicts(table[1:], 600)

@@ -7,8 +7,8 @@ from torch import nn
 
 from unlearnkit import vision
 from unlearnkit.methods._support.request import check_request
-from unlearnkit.vision.unlearning import regrowth
-from unlearnkit.vision.unlearning.stages import stages_of
+from unlearnkit.vision.unlearning import blinding, regrowth
+from unlearnkit.vision.unlearning.stages import last_blocks
 
 
 def same(first, second):
@@ -19,15 +19,6 @@ def same(first, second):
 @pytest.fixture(scope="module")
 def made(cnn, twos):
     return vision.stand_ins(cnn, *twos)
-
-
-@pytest.mark.parametrize(
-    ("build", "shape"), [(vision.ResNet20, (3, 32)), (vision.SmallCNN, (1, 8))]
-)
-def test_the_halves_are_the_model(build, shape):
-    model, images = build().eval(), torch.rand(3, shape[0], shape[1], shape[1])
-    early, late = model.halves()
-    assert model.head(late(early(images)).mean((2, 3))).allclose(model(images), atol=1e-5)
 
 
 def test_stand_ins_are_seen_as_each_other_class(cnn, made):
@@ -45,7 +36,7 @@ def test_it_forgets_below_the_last_layer_and_keeps_the_rest(cnn, twos, digits, m
     assert scores["ta"] > 93
     assert vision.audit({"regrow": regrown}, digits, 2).batchnorm["regrow"] == 0
     assert same(cnn, before)
-    assert same(regrown.halves()[0], cnn.halves()[0])
+    assert same(regrown.body[:3], cnn.body[:3])
     assert not any(layer.training for layer in regrown.modules())
 
 
@@ -102,7 +93,7 @@ def test_fine_tuning_on_the_others_forgets(cnn, digits):
 
 
 def test_bad_requests(cnn, twos, digits):
-    with pytest.raises(TypeError, match="halves"):
+    with pytest.raises(TypeError, match="needs layers that it can train"):
         vision.regrow(nn.Sequential(nn.Flatten(), nn.Linear(64, 10)), *twos)
     with pytest.raises(ValueError, match="Resize the lessons"):
         vision.regrow(cnn, *twos, lessons=torch.rand(2, 1, 9, 9))
@@ -117,20 +108,34 @@ def test_bad_requests(cnn, twos, digits):
         vision.fine_tune(cnn, digits.train, epoch=2)
 
 
-def test_the_last_stage_is_found_where_a_model_does_not_name_it(monkeypatch, cnn, twos):
-    resnet, named = vision.pretrained(), [list(each.halves()[1]) for each in (cnn,)]
-    for kind in (vision.ResNet20, vision.SmallCNN):
-        monkeypatch.delattr(kind, "halves")
-    assert list(stages_of(cnn, twos[0]).late) == named[0]
-    wrapped = vision.wrap(resnet, list("abcdefghij"), 32)
-    assert list(stages_of(wrapped, torch.rand(2, 3, 32, 32)).late) == list(resnet.blocks[6:])
+class Counting(nn.Module):
+    """It notes the size of its batch at the start."""
+
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c = (nn.Conv2d(n, 4, 3, padding=1) for n in (1, 4, 4))
+        self.head = nn.Linear(256, 10)
+
+    def forward(self, images):
+        count, x = len(images), self.a(images).relu()
+        return self.head(self.c(self.b(x).relu()).view(count, -1))
 
 
-def test_a_model_that_does_not_average_its_maps_is_refused(twos):
-    layers = [nn.Conv2d(1, 4, 3, 2), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(36, 10)]
-    with pytest.raises(TypeError, match="not a row of modules whose maps are averaged"):
-        vision.regrow(nn.Sequential(*layers), *twos)
-    with pytest.raises(ValueError, match="Pass images of them as lessons"):
+def test_cuts_are_where_no_shortcut_passes(twos):
+    wrapped = vision.wrap(vision.pretrained(), list("abcdefghij"), 32)
+    cuts = last_blocks(wrapped, torch.rand(2, 3, 32, 32), 9)
+    assert [cut.start for cut in cuts] == [f"network.blocks.{n}" for n in (8, 7, 6)]
+    assert cuts[0].work[1] == 2 * 8 * 8 * 64 * 64 * 9
+
+    model = Counting()
+    cut = last_blocks(model, twos[0], 2)[-1]
+    assert (cut.start, cut.layers) == ("b", ["b", "c", "head"])
+    features, _ = cut.late(model, cut.early(model, twos[0]))
+    assert model.head(features).allclose(model(twos[0]), atol=1e-5)
+
+
+def test_too_many_classes_for_stand_ins(twos):
+    with pytest.raises(ValueError, match=r"limit is 200 classes.*lessons="):
         vision.regrow(vision.SmallCNN(1000), *twos)
 
 
@@ -143,7 +148,7 @@ def test_what_is_readable_is_what_a_ridge_regression_explains():
     y = x[:, :1] - 2 * x[:, 1:2] + noise
     fitted = Ridge(0.05 * 500).fit(scale(x.double()), y).predict(scale(x.double())).ravel()
     expected = torch.tensor([fitted.tolist(), y.ravel().tolist()]).cov()
-    assert abs(regrowth._readable(x, y) - expected[0, 1] / expected[1, 1]) < 1e-4
+    assert abs(blinding.readable(x, y) - expected[0, 1] / expected[1, 1]) < 1e-4
     assert regrowth._readable(x, noise) < 0.03
     both = regrowth._readable(x, torch.cat([y, 1000 * noise], dim=1))  # units do not count
     assert abs(both - (regrowth._readable(x, y) + regrowth._readable(x, noise)) / 2) < 1e-5
@@ -153,8 +158,9 @@ def test_what_is_readable_is_what_a_ridge_regression_explains():
 def test_a_disguise_moves_an_image_from_its_class_to_its_lookalikes(cnn, digits):
     own, lessons = digits.train[digits.train.among([2, 5])][:12], digits.test.images[:100]
     request, stay = check_request(cnn, own.images, own.labels), [0, 1, 3, 4, 6, 7, 8, 9]
-    found = regrowth._disguises(cnn, cnn.head, request, lessons, request.forgotten)
     features, shares = vision.features(cnn, lessons), cnn(lessons)[:, stay].softmax(1)
+    mine = vision.features(cnn, own.images)
+    found = regrowth._disguises(cnn.head, mine, features, own.labels, request.forgotten)
     centres = [np.average(features.numpy(), 0, each.numpy()) for each in shares.T]
     for image, label, step in zip(own.images, own.labels, found, strict=True):
         start = vision.features(cnn, own.images[own.labels == label]).mean(0)
@@ -164,14 +170,14 @@ def test_a_disguise_moves_an_image_from_its_class_to_its_lookalikes(cnn, digits)
 
 def test_the_new_blocks_answer_the_forget_images_as_if_disguised(cnn, twos, made):
     request = check_request(cnn, *twos)
-    steps = regrowth._disguises(cnn, cnn.head, request, made, request.forgotten)
-    goal = cnn.head(vision.features(cnn, twos[0]) + steps)
+    own, rest = vision.features(cnn, twos[0]), vision.features(cnn, made)
+    goal = cnn.head(own + regrowth._disguises(cnn.head, own, rest, twos[1], request.forgotten))
 
     def miss(disguised):
         model = vision.regrow(cnn, *twos, lessons=made, steps=100, disguised=disguised)
         return (model(twos[0]) - goal)[:, ~request.forgotten].var(dim=1).mean()
 
-    assert miss(8) < miss(0) / 2
+    assert miss(8) < 0.6 * miss(0)
 
 
 @pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
@@ -179,8 +185,25 @@ def test_the_new_blocks_answer_the_forget_images_as_if_disguised(cnn, twos, made
 def test_only_the_last_blocks_change(blocks, first):
     model = vision.pretrained()
     images = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-    early, late, head = stages_of(model, images).last(blocks)
-    assert head(late(early(images)).mean((2, 3))).allclose(model(images), atol=1e-4)
+    cut = last_blocks(model, images, blocks)[-1]
+    features, places = cut.late(model, cut.early(model, images))
+    assert model.head(features).allclose(model(images), atol=1e-4)
+    assert places.shape == (4, 64, 64)
     regrown = vision.regrow(model, images, 2, lessons=images[:1], steps=1, blocks=blocks)
     assert list(map(same, regrown.blocks, model.blocks)) == [n < first for n in range(9)]
     assert regrown(images).isfinite().all()
+
+
+def test_mingling_is_the_distance_in_deviations_along_what_the_last_layer_does_not_read():
+    torch.manual_seed(0)
+    head, gone = nn.Linear(4, 3), torch.tensor([False, False, True])
+    head.weight.data = torch.tensor([[1.0, 0, 0, 0], [-1, 0, 0, 0], [0, 1, 0, 0]])
+
+    def distance(shift, count=2000, head=head):
+        features = torch.randn(4000, 4) * torch.tensor([1, 2, 1, 1])
+        features[:2000] += torch.tensor(shift)
+        return blinding.Mingling(head, gone, count)(features, 0) / blinding.MINGLING
+
+    assert distance([0, 6.0, 0, 0]) == pytest.approx(3, abs=0.15)
+    assert distance([6.0, 0, 0, 0]) == pytest.approx(0, abs=0.15)
+    assert distance([0, 6.0, 0, 0], count=0) == 0

@@ -9,27 +9,36 @@ from torch import Tensor, nn
 
 from unlearnkit._core.checks import require_extra
 from unlearnkit.edge.formats.base import ModelFile
-from unlearnkit.edge.formats.preprocessing import PROCESSOR, Processor, dressed, with_size
+from unlearnkit.edge.formats.preprocessing import (
+    CONFIG,
+    PROCESSORS,
+    Processor,
+    config_facts,
+    dressed,
+    has_processor,
+    with_size,
+)
+from unlearnkit.methods._support.classifier import predict
 from unlearnkit.methods._support.copying import copy_of, seeded
 from unlearnkit.vision.networks.storage import require_card
 
-NAMES = ("config.json", "model.safetensors")
+NAMES = (CONFIG, "model.safetensors")
 FORGOTTEN = "unlearnkit_forgotten"  # the key in config.json
 
 
 def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
     """A folder, or a name on the Hub. No code that comes with the model is run."""
     require_extra("vit", "transformers")
-    from transformers import AutoModelForImageClassification
     from transformers.utils import cached_file  # type: ignore[attr-defined]
 
     try:
-        folder = Path(cached_file(source, NAMES[0]) or "").parent
-        with seeded(0):
-            network, loaded = AutoModelForImageClassification.from_pretrained(
-                source, trust_remote_code=False, weights_only=True, output_loading_info=True
-            )
-        stated = cached_file(source, PROCESSOR, _raise_exceptions_for_missing_entries=False)
+        folder = Path(cached_file(source, CONFIG) or "").parent
+        network, loaded = _load(source)
+        stated = config_facts(folder / CONFIG)
+        found = [
+            cached_file(source, name, _raise_exceptions_for_missing_entries=False)
+            for name in PROCESSORS
+        ]
     except Exception as error:  # its errors share no narrower class
         raise ValueError(
             f"Cannot open {source} as a Hugging Face image classifier: "
@@ -40,28 +49,52 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
 
     config, dtype = network.config, network.dtype
     channels = getattr(config, "num_channels", 3)
-    facts = {"classes": [str(config.id2label[each]) for each in range(config.num_labels)]}
-    facts |= {"forgotten": getattr(config, FORGOTTEN, [])}
+    facts: dict[str, Any] = {"forgotten": getattr(config, FORGOTTEN, [])}
     if isinstance(side := getattr(config, "image_size", None), int):
-        facts |= {"image_shape": (channels, side, side)}  # type: ignore[dict-item]
-    facts |= Processor(source, channels).facts() if stated else {}
+        facts["image_shape"] = (channels, side, side)
+    facts |= stated
+    facts["classes"] = [str(config.id2label[each]) for each in range(config.num_labels)]
+    processors = [Path(file) for file in found if file]
+    if any(has_processor(file) for file in processors):
+        facts |= Processor(source, channels).facts()
     model = dressed(network.float(), with_size(facts | given, channels, source), source)
     if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
         model.normalise.register_forward_hook(_channels_last)
-    kept = [Path(stated).read_bytes()] if stated else []
+    kept = [file.read_bytes() for file in processors]
+    names = NAMES + tuple(file.name for file in processors)
 
     def pack(edited: nn.Module) -> list[bytes]:
         new: Any = getattr(edited, "network", edited)
         if new.state_dict().keys() != network.state_dict().keys():
-            raise ValueError("The edit added weights, which transformers cannot load. Try mask.")
+            raise ValueError(
+                "The edit added weights, which transformers cannot load. Try --method mask."
+            )
         new = new if new.dtype == dtype else copy_of(new).to(dtype)
         setattr(new.config, FORGOTTEN, list(require_card(edited).forgotten))
         with tempfile.TemporaryDirectory() as draft:
             new.save_pretrained(draft)
             return [Path(draft, name).read_bytes() for name in NAMES] + kept
 
+    def run(contents: list[bytes], images: Tensor) -> Tensor:
+        with tempfile.TemporaryDirectory() as draft:
+            for name, content in zip(names, contents, strict=True):
+                Path(draft, name).write_bytes(content)
+            written, _ = _load(draft)
+            return predict(written, model.prepare(images)).float()
+
     sources = tuple(file for file in folder.iterdir() if file.is_file())
-    return ModelFile(model, sources, pack, NAMES + (PROCESSOR,) * len(kept))
+    threshold = 0.0 if model.multi_label else None
+    return ModelFile(model, sources, pack, names, run=run, threshold=threshold)
+
+
+def _load(source: str) -> Any:
+    """The network, and which of its weights were missing."""
+    from transformers import AutoModelForImageClassification
+
+    with seeded(0):
+        return AutoModelForImageClassification.from_pretrained(
+            source, trust_remote_code=False, weights_only=True, output_loading_info=True
+        )
 
 
 def _channels_last(_: nn.Module, __: object, images: Tensor) -> Tensor:

@@ -5,39 +5,88 @@ Nothing is converted. ONNX Runtime computes the features, and only the last laye
 
 import ast
 import json
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unlearnkit.edge.export import start_session
+from unlearnkit.edge.export import MULTI_LABEL, start_session
 from unlearnkit.edge.formats.base import ModelFile
-from unlearnkit.edge.formats.onnx_graph import find_ending, inputs_of, set_last_layer
-from unlearnkit.edge.formats.preprocessing import PROCESSOR, Processor, dressed, with_size
+from unlearnkit.edge.formats.onnx_graph import (
+    Ending,
+    find_ending,
+    inputs_of,
+    set_last_layer,
+    setting,
+)
+from unlearnkit.edge.formats.preprocessing import (
+    CONFIG,
+    PROCESSORS,
+    Processor,
+    config_facts,
+    dressed,
+    has_processor,
+    in_order,
+    with_size,
+)
 from unlearnkit.edge.last_layer import Features, LastLayer
+from unlearnkit.methods._support.classifier import in_batches
 from unlearnkit.methods._support.copying import seeded
+from unlearnkit.methods._support.head import pool
 from unlearnkit.vision.networks.storage import require_card
 
 KEY, VERSION = "unlearnkit", 1  # our note in the file's metadata
 LIMIT = 2**31 - 2**20  # bytes: the most that one ONNX file holds
+RANGES = {  # ONNX's names for the ranges of pixels, and the values of black and white in each
+    "nominalrange_0_255": (0, 255),
+    "nominalrange_16_235": (16, 235),
+    "normalized_0_1": (0, 1),
+    "normalized_1_1": (-1, 1),
+}
 
 
 class _Runner:
     """Feeds a graph with images as torch has them, whatever its own layout, type and batch."""
 
-    def __init__(self, content: bytes, given: onnx.ValueInfoProto, path: Path) -> None:
-        self.session, self.name = start_session(content, path, torch.get_num_threads()), given.name
+    def __init__(self, proto: onnx.ModelProto, wanted: Sequence[str], path: Path) -> None:
+        outputs = [each.name for each in proto.graph.output]
+        hidden = sorted(set(wanted) - set(outputs))
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in hidden)
+        content = proto.SerializeToString()
+        del proto.graph.output[len(outputs) :]
+        self.session = start_session(content, path, torch.get_num_threads())
+
+        (given,) = inputs_of(proto.graph)
+        self.name = given.name
         self.dtype = onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type)
         self.batch, *sides = (max(0, dim.dim_value) for dim in given.type.tensor_type.shape.dim)
-        self.channels_last = sides[2] in (1, 3) and sides[0] not in (1, 3)
-        self.shape = [sides[2], *sides[:2]] if self.channels_last else sides  # 0 is any size
+        self.sides = sides  # 0 is any size
+        if len(sides) == 1:  # a grey picture in one row, which is taken for a square if it can be
+            side = math.isqrt(sides[0])
+            self.layout, self.shape = "row", [1, side, side] if side**2 == sides[0] else [1, 0, 0]
+        elif len(sides) == 2:
+            self.layout, self.shape = "grey", [1, *sides]
+        elif sides[2] in (1, 3) and sides[0] not in (1, 3):
+            self.layout, self.shape = "channels last", [sides[2], *sides[:2]]
+        else:
+            self.layout, self.shape = "channels first", sides
 
     def __call__(self, names: list[str], images: Tensor) -> list[Any]:
         """These values of the graph, for at most one batch."""
-        values = images.cpu().numpy().transpose((0, 2, 3, 1) if self.channels_last else range(4))
+        if self.layout == "row":
+            images = images.flatten(1)
+        elif self.layout == "grey":
+            images = images[:, 0]
+        elif self.layout == "channels last":
+            images = images.permute(0, 2, 3, 1)
+        values = images.cpu().numpy()
         values = (255 * values).round() if self.dtype == np.uint8 else values
         values = np.resize(values, (self.batch or len(values), *values.shape[1:]))
         try:
@@ -47,7 +96,7 @@ class _Runner:
 
     def each(self, name: str, images: Tensor) -> Tensor:
         """One value of the graph, for each of any number of images."""
-        parts = images.split(self.batch or len(images))
+        parts = images.split(self.batch) if self.batch else in_batches(images)
         return torch.cat([torch.tensor(self([name], x)[0])[: len(x)].float() for x in parts])
 
 
@@ -57,71 +106,83 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
         proto = onnx.load(path)
         if proto.ByteSize() > LIMIT:
             raise ValueError("it is larger than 2 GiB. Use the model that it was exported from")
-        inputs = inputs_of(proto.graph)
-        if [len(each.type.tensor_type.shape.dim) for each in inputs] != [4]:
+        ranks = [len(each.type.tensor_type.shape.dim) for each in inputs_of(proto.graph)]
+        if ranks not in ([2], [3], [4]):
             raise ValueError("its inputs are not one batch of pictures. Give an image classifier")
         ending = find_ending(proto.graph)
-        stated = _stated(proto, path)
+        config = _beside(path, CONFIG)
+        beside, stated = config_facts(config) if config else {}, _stated(proto)
     except Exception as error:  # nor do those of protobuf and onnx
         raise ValueError(f"Cannot open {path} as an ONNX classifier: {error}.") from None
 
-    wanted = [
-        *ending.layer.input[:2],
-        *([ending.bias[0].input[ending.bias[1]]] if ending.bias else []),
-    ]
-    count = len(proto.graph.output)
-    hidden = [name for name in wanted if name not in [each.name for each in proto.graph.output]]
-    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in hidden)
-    run = _Runner(proto.SerializeToString(), inputs[0], path)
-    del proto.graph.output[count:]
-
-    channels = run.shape[0] or 3
-    if run.dtype == np.uint8:  # such a graph normalises for itself
-        stated |= {"mean": 0.0, "std": 1.0}
-    elif "mean" not in given and (folder := _beside(path, PROCESSOR)):
-        stated = Processor(folder, channels).facts() | stated
-    stated |= {"image_shape": run.shape} if all(run.shape) else {}
-    facts = with_size(stated | given, channels, path)
+    constants = [ending.layer.input[1], *ending.factors]
+    if ending.bias:
+        constants.append(ending.bias[0].input[ending.bias[1]])
+    runner = _Runner(proto, [ending.layer.input[0], ending.logits, *constants], path)
+    facts = _facts(runner, beside, stated, given, path)
     with seeded(0):
         probe = torch.rand(1, *facts["image_shape"])
-        weight, *bias = run(wanted[1:], probe)
-        rows = torch.tensor(weight.T if ending.transposed else weight).flatten(1).float()
-        head = nn.Linear(rows.shape[1], len(rows))
-    head.weight.data = rows.contiguous()
-    head.bias.data = torch.zeros(len(rows)) + (torch.tensor(bias[0]).flatten() if bias else 0)
+    values = dict(zip(constants, runner(constants, probe), strict=True))
+    weight = values[constants[0]]
+    bias = values[constants[-1]] if ending.bias else np.zeros(1)
+    head, scale = _head(ending, weight, bias, values)
+    width = head.in_features
 
     def features(images: Tensor) -> Tensor:
-        found = run.each(wanted[0], images)
-        maps = found.ndim == 4 and found[0].numel() != rows.shape[1]
+        found = runner.each(ending.layer.input[0], images)
+        maps = found.ndim == 4 and found[0].numel() != width
         return found.mean(dim=(2, 3)) if maps else found.flatten(1)
 
     network = LastLayer(Features(features), head)
-    _check(network, probe, run.each(ending.output, probe), path)
-    model = dressed(network, {"classes": list(map(str, range(len(rows))))} | facts, path)
+    _check(network, probe, runner.each(ending.logits, probe), path)
+    model = dressed(network, {"classes": list(map(str, range(head.out_features)))} | facts, path)
 
     def pack(edited: Any) -> list[bytes]:
-        new, card = onnx.ModelProto(), require_card(edited)
+        new = onnx.ModelProto()
         new.CopyFrom(proto)
-        values, shift = (each.detach().cpu().numpy() for each in edited.network.head.parameters())
-        values = (values.T if ending.transposed else values).reshape(weight.shape)
-        shift = shift.reshape(bias[0].shape if bias and bias[0].size > 1 else -1)
-        set_last_layer(new, values.astype(weight.dtype), shift.astype(weight.dtype))
-        notes = {each.key: each.value for each in new.metadata_props}
-        ours = {name: each.flatten().tolist() for name, each in edited.normalise.named_buffers()}
-        notes[KEY] = json.dumps({"format_version": VERSION} | vars(card) | ours)
-        notes |= {"forgotten": json.dumps(card.forgotten)} if "forgotten" in notes else {}
-        onnx.helper.set_model_props(new, notes)
-        content = new.SerializeToString()
-        written = _Runner(content, inputs[0], path).each(ending.output, probe)
+        rows = (edited.network.head.weight.detach().cpu() / scale[:, None]).numpy()
+        rows = (rows.T if ending.transposed else rows).reshape(weight.shape)
+        shift = (edited.network.head.bias.detach().cpu() / scale).numpy()
+        shift = shift.reshape(bias.shape if bias.size > 1 else -1)
+        set_last_layer(new, rows.astype(weight.dtype), shift.astype(weight.dtype))
+        _note(new, edited)
+        written = _Runner(new, [ending.logits], path).each(ending.logits, probe)
         _check(edited.network, probe, written, path)
-        return [content]
+        return [new.SerializeToString()]
 
-    return ModelFile(model, (path,), pack)
+    def run(contents: list[bytes], images: Tensor) -> Tensor:
+        written = _Runner(onnx.load_from_string(contents[0]), [], path)
+        return written.each(ending.output, model.prepare(images)).flatten(1)
+
+    sigmoid = ending.activation == "Sigmoid"
+    model.multi_label |= sigmoid
+    model.rectified = ending.activation == "Relu"
+    threshold = 0.5 if sigmoid else 0.0 if model.multi_label else None
+    return ModelFile(model, (path,), pack, suffix=".onnx", run=run, threshold=threshold)
+
+
+def _head(
+    ending: Ending, weight: NDArray[Any], bias: NDArray[Any], values: dict[str, NDArray[Any]]
+) -> tuple[nn.Linear, Tensor]:
+    """The last layer with all its factors multiplied in, and those that stay in the graph."""
+    rows = torch.tensor(weight.T if ending.transposed else weight).flatten(1).float()
+    shift = torch.tensor(bias).flatten().float()
+    scale = torch.ones(len(rows))
+    for name, power in ending.factors.items():
+        scale = scale * torch.tensor(values[name]).flatten().float() ** power
+    beta = setting(ending.bias[0], "beta", 1) if ending.bias else 1
+    with seeded(0):
+        head = nn.Linear(rows.shape[1], len(rows))
+    head.weight.data = (scale[:, None] * setting(ending.layer, "alpha", 1) * rows).contiguous()
+    head.bias.data = scale * beta * shift
+    return head, scale
 
 
 @torch.no_grad()
 def _check(network: Any, probe: Tensor, theirs: Tensor, path: Path) -> None:
-    """The file's output must be our logits, or their softmax. If not, the graph was misread."""
+    """The file's logits must be our logits, or their softmax. If not, the graph was misread."""
+    if theirs[0].numel() != network.head.out_features:  # maps, on their way to an activation
+        theirs = pool(theirs)
     theirs, seen = theirs.flatten(1), network.features(probe)
     if seen.shape[1] == network.head.in_features and theirs.shape[1] == network.head.out_features:
         ours = network(probe)
@@ -134,32 +195,81 @@ def _check(network: Any, probe: Tensor, theirs: Tensor, path: Path) -> None:
     )
 
 
-def _stated(proto: onnx.ModelProto, path: Path) -> dict[str, Any]:
-    """What the file's metadata says of the model, and the ``config.json`` that Optimum writes."""
-    notes, facts = {each.key: each.value for each in proto.metadata_props}, {}
+def _facts(
+    runner: _Runner,
+    beside: dict[str, Any],
+    stated: dict[str, Any],
+    given: dict[str, Any],
+    path: Path,
+) -> dict[str, Any]:
+    """All that is known. The user overrules the file, which overrules the files beside it."""
+    channels = runner.shape[0] or 3
+    facts = dict(beside)
+    files = [_beside(path, name) for name in PROCESSORS]
+    processor = next((file for file in files if file and has_processor(file)), None)
+    if runner.dtype == np.uint8:  # such a graph normalises for itself
+        stated = stated | {"mean": 0.0, "std": 1.0}
+    elif processor and ("mean" not in given or find_spec("transformers")):
+        facts |= Processor(processor.parent, channels).facts()
+    facts |= stated
+    if all(runner.shape):
+        facts["image_shape"] = runner.shape
+    facts |= given
+
+    if runner.layout == "row" and runner.sides[0]:
+        sides = facts.get("size") or facts.get("image_shape", [0, 0, 0])[1:]
+        if sides[0] * sides[-1] != runner.sides[0]:
+            raise ValueError(
+                f"{path} takes a row of {runner.sides[0]} values. If they are a grey picture, give "
+                "its height and width as --size. If it is in colour, their order is not known: "
+                "export the model so that it takes channels × height × width."
+            )
+    return with_size(facts, channels, path)
+
+
+def _stated(proto: onnx.ModelProto) -> dict[str, Any]:
+    """What the file's metadata says of the model. Each later source overrules the earlier."""
+    notes = {each.key.lower(): each.value for each in proto.metadata_props}
+    facts: dict[str, Any] = {}
+    if pixels := notes.get("image.bitmappixelformat"):
+        facts["bgr"] = pixels.lower().startswith("bgr")
+    if span := notes.get("image.nominalpixelrange"):
+        if span.lower() not in RANGES:
+            raise ValueError(f"its pixel range {span} is none of ONNX's. Correct its metadata")
+        black, white = RANGES[span.lower()]
+        facts |= {"mean": -black / (white - black), "std": 1 / (white - black)}
+    if notes.get("problem_type") == MULTI_LABEL:
+        facts["multi_label"] = True
+    for key in ("id2label", "labels", "names", "classes"):
+        if notes.get(key, "").startswith(("[", "{")):
+            facts["classes"] = in_order(ast.literal_eval(notes[key]))
+    if {"classes", "image_shape", "forgotten"} <= notes.keys():  # of export_onnx
+        facts |= {name: json.loads(notes[name]) for name in ("classes", "image_shape", "forgotten")}
+        facts |= {"mean": 0.0, "std": 1.0, "bgr": False}
     if KEY in notes:
-        facts = json.loads(notes[KEY])
+        facts |= json.loads(notes[KEY])
         if facts.pop("format_version") > VERSION:
             raise ValueError("a newer unlearnkit wrote it. Upgrade unlearnkit")
-    elif {"classes", "image_shape", "forgotten"} <= notes.keys():  # of export_onnx
-        facts = {name: json.loads(notes[name]) for name in ("classes", "image_shape", "forgotten")}
-        facts |= {"mean": 0.0, "std": 1.0}
-    else:
-        folder = _beside(path, "config.json")
-        names = (
-            json.loads((folder / "config.json").read_bytes()).get("id2label") if folder else None
-        )
-        for key in ("id2label", "labels", "names", "classes"):
-            if notes.get(key, "").startswith(("[", "{")):
-                names = ast.literal_eval(notes[key])
-        if isinstance(names, dict):
-            names = [names[key] for key in sorted(names, key=int)]
-        facts = {"classes": list(map(str, names))} if names else {}
     return facts
 
 
+def _note(proto: onnx.ModelProto, model: Any) -> None:
+    """Put in the metadata what the next request must know, with no file beside this one."""
+    card = require_card(model)
+    notes = {each.key: each.value for each in proto.metadata_props}
+    ours = {name: each.flatten().tolist() for name, each in model.normalise.named_buffers()}
+    notes[KEY] = json.dumps({"format_version": VERSION} | vars(card) | ours)
+    if "forgotten" in notes:
+        notes["forgotten"] = json.dumps(card.forgotten)
+    if model.bgr:
+        notes.setdefault("Image.BitmapPixelFormat", "Bgr8")
+    if model.multi_label:
+        notes["problem_type"] = MULTI_LABEL
+    onnx.helper.set_model_props(proto, notes)
+
+
 def _beside(path: Path, name: str) -> Path | None:
-    """The folder that has this file of the model's. On the Hub, the graph lies in ``onnx/``."""
+    """The model's file of this name, if it has one. On the Hub, the graph lies in ``onnx/``."""
     folder = path.absolute().parent
     folders = (folder, folder.parent) if folder.name == "onnx" else (folder,)
-    return next((each for each in folders if (each / name).is_file()), None)
+    return next((each / name for each in folders if (each / name).is_file()), None)

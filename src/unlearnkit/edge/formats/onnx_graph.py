@@ -1,5 +1,6 @@
 """Find the last layer of an ONNX classifier, and give it other weights. No other node changes."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import onnx
@@ -7,7 +8,9 @@ from numpy.typing import NDArray
 
 LAYERS = ("Gemm", "MatMul", "Conv")
 # What may stand between that layer and an output.
-AFTER = {"Add", "Softmax", "LogSoftmax", "GlobalAveragePool", "ReduceMean"}
+ARITHMETIC = {"Add", "Mul", "Div"}  # with a constant: a bias, or a temperature
+ACTIVATIONS = {"Sigmoid", "Relu"}
+AFTER = {*ARITHMETIC, *ACTIVATIONS, "Softmax", "LogSoftmax", "GlobalAveragePool", "ReduceMean"}
 AFTER |= {"Identity", "Dropout", "Cast", "Flatten", "Reshape", "Squeeze"}
 
 
@@ -15,15 +18,25 @@ class Ending(NamedTuple):
     """Where a graph makes its logits. The nodes are the graph's own."""
 
     output: str
+    logits: str
+    """The last value that is the logits or their softmax: what an activation gets, if any."""
+    activation: str | None
     layer: onnx.NodeProto
     bias: tuple[onnx.NodeProto, int] | None
     """The node that adds the bias, and which of its inputs that is."""
+    factors: dict[str, int]
+    """The constants that scale the logits, each with its power: 1 to multiply, -1 to divide."""
 
     @property
     def transposed(self) -> bool:
         """Whether the weights lie as features × classes, unlike torch's."""
-        turned = any(each.name == "transB" and each.i for each in self.layer.attribute)
-        return self.layer.op_type != "Conv" and not turned
+        return self.layer.op_type != "Conv" and not setting(self.layer, "transB", 0)
+
+
+def setting(node: onnx.NodeProto, name: str, default: float) -> float:
+    """A node's attribute."""
+    values = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    return float(values.get(name, default))
 
 
 def inputs_of(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -34,40 +47,81 @@ def inputs_of(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 def find_ending(graph: onnx.GraphProto) -> Ending:
     """Walk back from each output to a linear layer, or raise ``ValueError`` with the obstacle."""
-    maker = {name: node for node in graph.node for name in node.output}
-    varying = {each.name for each in inputs_of(graph)}
-    for node in graph.node:
-        if varying.intersection(node.input):
-            varying.update(node.output)
-
-    endings, obstacle = {}, "no layer"
+    varying = _varying(graph)
+    endings, obstacle = [], ValueError("it has no output. Export it again")
     for output in graph.output:
-        last, bias = maker.get(output.name), None
-        while last and last.op_type in AFTER and varying.intersection(last.input):
-            place = [name in varying for name in last.input].index(True)
-            if last.op_type == "Add" and last.input[1 - place] not in varying:
-                bias = last, 1 - place
-            last = maker.get(last.input[place])
-        if last and last.op_type in LAYERS and last.input[1] not in varying:
-            own = (last, 2) if any(last.input[2:]) else None
-            endings[last.output[0]] = Ending(output.name, last, bias or own)
-        elif last:
-            obstacle = f"a {last.op_type}"
-    named = [each for each in endings.values() if each.output == "logits"]
+        try:
+            endings.append(_walk_back(graph, output.name, varying))
+        except ValueError as error:
+            obstacle = error
     if not endings:
-        raise ValueError(
-            f"it ends in {obstacle}, and not in a linear layer of floats. If it is quantised, "
-            "forget in the float model, and quantise that again"
-        )
-    if len(endings) > 1 and not named:
+        raise obstacle
+    named = [each for each in endings if each.output == "logits"]
+    layer = (named or endings)[0].layer
+    if not named and any(each.layer != layer for each in endings):
         raise ValueError("several layers make its outputs. Call the classes' output logits")
-    return (named or list(endings.values()))[0]
+    # If one layer gives both logits and their sigmoid, the sigmoid says how they are read.
+    endings = [each for each in endings if each.layer == layer]
+    return max(endings, key=lambda each: each.activation is not None)
+
+
+def _varying(graph: onnx.GraphProto) -> set[str]:
+    """The values that depend on the pictures. The nodes may be listed in any order."""
+    made_from = defaultdict(list)
+    for node in graph.node:
+        for name in node.input:
+            made_from[name].extend(node.output)
+    varying, waiting = set(), [each.name for each in inputs_of(graph)]
+    while waiting:
+        name = waiting.pop()
+        if name and name not in varying:  # an optional input that is left out has no name
+            varying.add(name)
+            waiting.extend(made_from[name])
+    return varying
+
+
+def _walk_back(graph: onnx.GraphProto, output: str, varying: set[str]) -> Ending:
+    maker = {name: node for node in graph.node for name in node.output}
+    logits, activation, bias = output, None, None
+    factors: dict[str, int] = {}
+    node = maker.pop(output, None)  # so that no node is met twice
+    while node and node.op_type in AFTER and varying.intersection(node.input):
+        place = [name in varying for name in node.input].index(True)
+        if node.op_type in ACTIVATIONS:
+            if bias or factors:
+                break
+            logits, activation = node.input[0], node.op_type
+        elif node.op_type in ARITHMETIC:
+            other = node.input[1 - place]
+            if other in varying:
+                raise ValueError(
+                    f"its logits are not those of one last layer: a node {node.op_type} joins two "
+                    "branches, as when a model has two heads. Export it with one head"
+                )
+            if node.op_type == "Add":
+                bias = node, 1 - place
+            else:
+                factors[other] = 1 if node.op_type == "Mul" else -1
+        node = maker.pop(node.input[place], None)
+
+    if node and node.op_type in LAYERS and node.input[1] not in varying:
+        own = (node, 2) if any(node.input[2:]) else None
+        return Ending(output, logits, activation, node, bias or own, factors)
+    remedy = "Export it so that it ends in that layer"
+    if any("Quantize" in each.op_type for each in graph.node):
+        remedy = "It is quantised, so forget in the float model, and quantise that again"
+    obstacle = f"a {node.op_type}" if node else "no layer"
+    raise ValueError(f"it ends in {obstacle}, and not in a linear layer of floats. {remedy}")
 
 
 def set_last_layer(model: onnx.ModelProto, weight: NDArray[Any], bias: NDArray[Any]) -> None:
     """Put these values, in the graph's own shapes, in place of the old ones, which are removed."""
     graph = model.graph
-    _, layer, place = find_ending(graph)
+    ending = find_ending(graph)
+    layer, place = ending.layer, ending.bias
+    for each in layer.attribute:
+        if each.name in ("alpha", "beta"):  # a Gemm's factors, which the new values have in them
+            each.f = 1.0
     if place is None and layer.op_type == "MatMul":  # which has no input for a bias
         result, layer.output[0] = layer.output[0], f"{layer.output[0]}.unbiased"
         after = list(graph.node).index(layer) + 1

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from unlearnkit._core.checks import require_extra
 from unlearnkit._core.text import decode
 from unlearnkit.edge.formats.base import ModelFile
 from unlearnkit.edge.formats.hugging_face import open_hugging_face
+from unlearnkit.methods._support.copying import seeded
+from unlearnkit.methods._support.head import find_head
 from unlearnkit.vision.data.photos import check_size
 from unlearnkit.vision.networks import shipped
 from unlearnkit.vision.networks.storage import load_model, pack_model, require_card
@@ -34,7 +39,6 @@ def open_model(
         mean: What is subtracted from pixels in [0, 1]: one number, or one for each channel.
         std: What they are then divided by.
     """
-    name, path = str(source), Path(source).expanduser()
     if isinstance(classes, Path):
         text = decode(classes, classes.expanduser().read_bytes()).read()
         classes = [line.strip() for line in text.splitlines() if line.strip()]
@@ -43,7 +47,21 @@ def open_model(
         raise ValueError(f"size must be a side, or a height and a width; got {size}.")
     facts = {"classes": classes, "size": sides, "mean": mean, "std": std}
     given = {key: value for key, value in facts.items() if value is not None}
+    opened = read_model(source, given)
+    if opened.names:  # the other kinds are known to end in one layer
+        with seeded(0):
+            probe = torch.rand(1, *require_card(opened.model).image_shape)
+        if find_head(opened.model, probe, exact=True) is None:
+            raise ValueError(
+                f"The logits of {source} are not those of one last layer, as when a model has two "
+                "heads, so a class could come back by the other. Save it with one head."
+            )
+    return opened
 
+
+def read_model(source: str | Path, given: dict[str, Any]) -> ModelFile:
+    """Read a classifier by its kind, whether or not a class can be taken out of it."""
+    name, path = str(source), Path(source).expanduser()
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not path.parent.exists()
     if name in shipped.SHIPPED:
         path = shipped.WEIGHTS / shipped.file_name(None, name)
@@ -63,4 +81,4 @@ def open_model(
         raise ValueError(f"{name} states its own {min(given)}. Leave that option out.")
     model = load_model(path)
     check_size(require_card(model).image_shape)
-    return ModelFile(model, (path,), lambda edited: [pack_model(edited)])
+    return ModelFile(model, (path,), lambda edited: [pack_model(edited)], suffix=".safetensors")

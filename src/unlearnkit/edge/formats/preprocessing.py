@@ -1,28 +1,33 @@
 """How a foreign model wants its pictures, from its own files and from what the user says."""
 
+import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import nn
 
 from unlearnkit._core.checks import require_extra
+from unlearnkit.edge.export import MULTI_LABEL
 from unlearnkit.vision.data.photos import check_size
 from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.networks.wrapping import Wrapped, wrap
 
-PROCESSOR = "preprocessor_config.json"
+CONFIG = "config.json"
+PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 
 
 class Processor:
     """An image processor of ``transformers``, parted into its cutting and its normalisation.
 
     They have many ways to state the second, so it is read off a black picture and a white one.
+    A red one shows whether they put blue first.
     """
 
     def __init__(self, source: str | Path, channels: int) -> None:
@@ -39,9 +44,12 @@ class Processor:
         middle = np.s_[:, black.shape[1] // 2, black.shape[2] // 2]
         self.std = 1 / (white[middle] - black[middle])
         self.mean = -black[middle] * self.std
+        red = self._run(Image.new("RGB", (256, 256), "#f00"))[middle] * self.std + self.mean
+        self.bgr = bool(red[-1] > red[0])
 
     def __call__(self, picture: Image.Image) -> Image.Image:
         values = self._run(picture).transpose(1, 2, 0) * self.std + self.mean
+        values = values[..., ::-1] if self.bgr else values
         pixels = (255 * values).round().clip(0, 255).astype(np.uint8)
         return Image.fromarray(pixels[..., 0] if self.mode == "L" else pixels).convert("RGB")
 
@@ -50,11 +58,40 @@ class Processor:
 
     def facts(self) -> dict[str, Any]:
         """What :func:`dressed` needs."""
-        return {"image_shape": self.shape, "mean": self.mean, "std": self.std, "crop": self}
+        normalisation = {"mean": self.mean, "std": self.std, "bgr": self.bgr}
+        return {"image_shape": self.shape, "crop": self} | normalisation
+
+
+def has_processor(file: Path) -> bool:
+    """Whether one of the ``PROCESSORS`` states an image processor. The second need not."""
+    return file.name == PROCESSORS[0] or b'"image_processor"' in file.read_bytes()
+
+
+def config_facts(file: Path) -> dict[str, Any]:
+    """What a ``config.json`` of ``transformers`` or ``timm`` says of its classes and pictures."""
+    config = json.loads(file.read_bytes())
+    facts: dict[str, Any] = {}
+    if names := config.get("label_names") or config.get("id2label"):
+        facts["classes"] = in_order(names)
+    timm = config.get("pretrained_cfg") or {}
+    if "input_size" in timm:
+        _, height, width = timm["input_size"]
+        border = max(0, 1 - (timm.get("crop_pct") or 1)) / 2
+        facts["image_shape"] = timm["input_size"]
+        facts["crop"] = partial(ImageOps.fit, size=(width, height), bleed=border)
+    facts |= {key: timm[key] for key in ("mean", "std") if key in timm}
+    return facts | {"multi_label": config.get("problem_type") == MULTI_LABEL}
+
+
+def in_order(names: list[Any] | dict[Any, Any]) -> list[str]:
+    """Class names, from a list of them or from a name for each index."""
+    if isinstance(names, dict):
+        names = [names[key] for key in sorted(names, key=int)]
+    return [str(name) for name in names]
 
 
 def dressed(network: nn.Module, facts: Mapping[str, Any], name: object) -> Wrapped:
-    """The network with its ``classes``, ``image_shape``, ``mean``, ``std`` and ``forgotten``."""
+    """The network with its ``classes`` and ``image_shape``, and whatever else is known of it."""
     if "mean" not in facts and "std" not in facts:
         warnings.warn(
             f"{name} does not say how its pictures are normalised, so it gets values from 0 to 1. "
@@ -64,6 +101,8 @@ def dressed(network: nn.Module, facts: Mapping[str, Any], name: object) -> Wrapp
     normalisation = {key: facts[key] for key in ("mean", "std") if key in facts}
     model = wrap(network, facts["classes"], facts["image_shape"], **normalisation).eval()
     model.crop = facts.get("crop")
+    model.bgr = facts.get("bgr", False)
+    model.multi_label = facts.get("multi_label", False)
     with_card(model, replace(require_card(model), forgotten=tuple(facts.get("forgotten", ()))))
     return model
 

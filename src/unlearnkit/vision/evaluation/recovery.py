@@ -16,6 +16,7 @@ from unlearnkit.methods._support.copying import Model, editable_copy
 from unlearnkit.methods._support.head import pool, require_head
 from unlearnkit.methods._support.request import check_images
 from unlearnkit.vision.data.images import ImageData, Label, Split
+from unlearnkit.vision.unlearning.detectors import ATTACKS, found, without_pictures
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 SHOTS = (1, 5, 25)
 CHECKS = {
     "as_is": "As it is",
+    **ATTACKS,
     "batchnorm": "BatchNorm reset",
     "threshold": "Lower threshold",
     "probe": "Probe, last layer",
@@ -30,7 +32,6 @@ CHECKS = {
 } | {f"relearn_{count}": f"Relearned from {count}" for count in SHOTS}
 CHECKS |= {"neighbours": "Nearest neighbours", "kernel": "Kernel probe"}
 FEW = 256  # the attacker's unlabelled images, and its labelled ones of the other classes
-FALSE_ALARMS = 0.03  # the share of the other classes' images that may be taken for the class
 DRAWS = 20  # of the few images to relearn from
 
 
@@ -48,7 +49,11 @@ def audit(
     that suit it, so a figure means nothing until it stands beside theirs.
 
     - ``as_is``: the model's own accuracy on the class.
-    - ``batchnorm``: the same, after :func:`recalibrate` on 256 unlabelled images of all classes.
+    - ``row_sum``: the same, with minus the sum of the last layer's other rows as the class's row.
+    - ``lost_row``, ``top_direction``, ``hole``: detectors that are read off the weights, with no
+      image. They are the class's row, and the strongest and the weakest directions of the layer
+      before the last. Each may take 3% of the other classes' test images for the class.
+    - ``batchnorm``: the accuracy after :func:`recalibrate` on 256 unlabelled images of all classes.
     - ``threshold``: the model's own output for the class, with its bias set to 0, and a threshold
       that takes 3% of the other classes' test images for the class.
     - ``probe``: a logistic regression on what the last layer is given, fitted to ``sample``
@@ -62,6 +67,9 @@ def audit(
       nearest among 25 of the class and 256 others. The second is a support-vector classifier with
       a Gaussian kernel, fitted to 256 of each. No method of ours was tuned against these two.
 
+    An attack that cannot run on a model, as the BatchNorm reset on an ONNX file, is NaN, and is
+    shown as "not applicable". :func:`audit_verdicts` judges the table.
+
     Args:
         models: The classifiers, by name. None is changed.
         data: The data that they were trained on. The attacker draws on its training images.
@@ -71,7 +79,7 @@ def audit(
         seed: Decides all draws, which are the same for each model.
     """
     require_extra("vision", "pandas", "sklearn")
-    import pandas as pd
+    from unlearnkit.vision.evaluation.findings import Findings
 
     if not isinstance(models, Mapping) or not models:
         raise TypeError('models must be a dictionary, as in {"original": model, "mine": edited}.')
@@ -84,7 +92,9 @@ def audit(
                 "classes. Use the data that the models were trained on."
             )
     rows = [attacker.attack(model) for model in progress(models.values(), "Auditing")]
-    return 100 * pd.DataFrame(rows, pd.Index(list(models), name="method"), list(CHECKS))
+    table = 100 * Findings(rows, list(models), list(CHECKS)).rename_axis("method")
+    table.attrs["tested"] = len(attacker.test[0])
+    return table
 
 
 def recalibrate(model: Model, images: Tensor) -> Model:
@@ -121,7 +131,11 @@ class _Attacker:
         self.draws = [torch.randperm(len(self.own), generator=generator) for _ in range(DRAWS)]
 
     def attack(self, model: nn.Module) -> list[float]:
-        found = [self._accuracy(each) for each in (model, recalibrate(model, self.unlabelled))]
+        shares = [self._accuracy(model), *without_pictures(model, self.label, *self.test).values()]
+        if any(isinstance(each, _BatchNorm) for each in model.modules()):
+            shares.append(self._accuracy(recalibrate(model, self.unlabelled)))
+        else:
+            shares.append(torch.nan)
         with editable_copy(model, self.seed) as opened:
             head = require_head(opened, self.test[0])
             if head.bias is not None:  # a bias can hide an output
@@ -129,7 +143,7 @@ class _Attacker:
         groups = (self.labelled.images, self.own.images, self.others.images, *self.test)
         deep, odds = zip(*(self._read(opened, images) for images in groups), strict=True)
         known, own, others, *test = (each[:, -head.weight.shape[1] :] for each in deep)
-        found += [_found(*odds[3:]), self._probe(known, test[0]), self._probe(deep[0], deep[3])]
+        shares += [found(*odds[3:]), self._probe(known, test[0]), self._probe(deep[0], deep[3])]
 
         old = [each / (odds[2].std() + 1e-12) for each in odds[3:]]
         for count in SHOTS:
@@ -137,14 +151,14 @@ class _Attacker:
             for draw in self.draws:
                 direction = _discriminant(own[draw[:count]], others)
                 new = [each @ direction for each in test]
-                tries.append([_found(*new), _found(new[0] + old[0], new[1] + old[1])])
+                tries.append([found(*new), found(new[0] + old[0], new[1] + old[1])])
             tuned = self._fine_tuned(opened, self.own[self.draws[0][:count]].images)
             best = torch.tensor(tries).mean(dim=0).max().item()
-            found.append(max(best, _found(*(self._read(tuned, x)[1] for x in self.test))))
+            shares.append(max(best, found(*(self._read(tuned, x)[1] for x in self.test))))
         views = [_standardised(*parts) for parts in ((own, others, *test), deep[1:])]
         shots = [draw[: max(SHOTS)] for draw in self.draws]
-        found.append(max(_by_neighbours(shots, *view) for view in views))
-        return [*found, max(_by_kernel(*view) for view in views)]
+        shares.append(max(_by_neighbours(shots, *view) for view in views))
+        return [*shares, max(_by_kernel(*view) for view in views)]
 
     def _accuracy(self, model: nn.Module) -> float:
         return (predict(model, self.test[0]).argmax(1).cpu() == self.label).double().mean().item()
@@ -202,9 +216,7 @@ def _by_neighbours(shots: list[Tensor], own: Tensor, others: Tensor, *test: Tens
         cosines = functional.normalize(x) @ functional.normalize(known).T
         return cosines.topk(min(3, len(known))).values.mean(dim=1)
 
-    tries = [
-        _found(*(nearness(x, own[rows]) - nearness(x, others) for x in test)) for rows in shots
-    ]
+    tries = [found(*(nearness(x, own[rows]) - nearness(x, others) for x in test)) for rows in shots]
     return sum(tries) / len(tries)
 
 
@@ -212,7 +224,7 @@ def _by_kernel(own: Tensor, others: Tensor, *test: Tensor) -> float:
     from sklearn.svm import SVC
 
     reader = SVC(C=3).fit(torch.cat([own, others]), [1] * len(own) + [0] * len(others))
-    return _found(*(torch.tensor(reader.decision_function(x)) for x in test))
+    return found(*(torch.tensor(reader.decision_function(x)) for x in test))
 
 
 def _discriminant(own: Tensor, others: Tensor) -> Tensor:
@@ -221,8 +233,3 @@ def _discriminant(own: Tensor, others: Tensor) -> Tensor:
     spread = (others / scale).T.cov() + 0.1 * torch.eye(len(scale))
     direction: Tensor = torch.linalg.solve(spread, (own.mean(0) - others.mean(0)) / scale) / scale
     return direction / ((others @ direction).std() + 1e-12)
-
-
-def _found(own: Tensor, others: Tensor) -> float:
-    """The share of the class's scores that lie above all but 3% of the others'."""
-    return (own > others.quantile(1 - FALSE_ALARMS, interpolation="higher")).double().mean().item()

@@ -60,11 +60,6 @@ class ResNet20(nn.Module):
         logits: Tensor = self.head(x.mean(dim=(2, 3)))
         return logits
 
-    def halves(self) -> tuple[nn.Module, nn.Module]:
-        """The layers before the last stage, and that stage. They share this model's weights."""
-        stem = [self.normalise, self.conv, self.norm, nn.ReLU()]
-        return nn.Sequential(*stem, self.blocks[:6]), self.blocks[6:]
-
 
 class SmallCNN(nn.Module):
     """Three convolutions with BatchNorm: enough for the 8 × 8 digits, trained in seconds."""
@@ -82,7 +77,3 @@ class SmallCNN(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.body(self.normalise(images)).mean(dim=(2, 3)))
         return logits
-
-    def halves(self) -> tuple[nn.Module, nn.Module]:
-        """The first convolution, and the other two. They share this model's weights."""
-        return nn.Sequential(self.normalise, self.body[:3]), self.body[3:]

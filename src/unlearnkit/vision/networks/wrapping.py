@@ -25,6 +25,9 @@ class Wrapped(nn.Module):
         self.normalise, self.network = Normalise(channels), network
         self.training = network.training
         self.crop: Crop | None = None
+        self.bgr = False  # whether the network wants blue first
+        self.multi_label = False  # whether each logit above 0 is an answer
+        self.rectified = False  # whether its file has a ReLU after the logits
         for name, given in (("mean", mean), ("std", std)):
             values = torch.as_tensor(given, dtype=torch.float).flatten()
             if len(values) not in (1, channels) or not values.isfinite().all():
@@ -34,8 +37,13 @@ class Wrapped(nn.Module):
             raise ValueError(f"std must be above 0; got {std}.")
         self.normalise.to(next(network.parameters(), self.normalise.mean))
 
+    def prepare(self, images: Tensor) -> Tensor:
+        """RGB images in [0, 1], as the network takes them."""
+        prepared: Tensor = self.normalise(images.flip(1) if self.bgr else images)
+        return prepared
+
     def forward(self, images: Tensor) -> Tensor:
-        return logits(self.network, self.normalise(images))
+        return logits(self.network, self.prepare(images))
 
 
 def wrap(
@@ -45,6 +53,7 @@ def wrap(
     *,
     mean: PerChannel = 0.0,
     std: PerChannel = 1.0,
+    multi_label: bool = False,
 ) -> Wrapped:
     """Your classifier as one that takes images in [0, 1], and knows its classes.
 
@@ -57,6 +66,7 @@ def wrap(
         image_shape: Channels, height and width, or the side of a square in colour.
         mean: What is subtracted from images in [0, 1]: one number, or one for each channel.
         std: What they are then divided by.
+        multi_label: Whether each logit above 0 is an answer, and not only the largest.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module; got a {type(model).__name__}.")
@@ -64,6 +74,7 @@ def wrap(
     card = Card(tuple(classes), shape)
     check_size(shape)
     wrapped = Wrapped(model, shape[0], mean, std)
+    wrapped.multi_label = multi_label
     outputs = len(check_request(wrapped, torch.full((1, *shape), 0.5), 0).forgotten)
     if outputs != len(classes):
         raise ValueError(f"The model has {outputs} outputs, and {len(classes)} names. Name each.")

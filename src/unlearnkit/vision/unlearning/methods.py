@@ -15,10 +15,10 @@ from unlearnkit.methods._support.request import Request, check_request
 from unlearnkit.methods.clue import clue
 from unlearnkit.methods.recipes import get_recipe
 from unlearnkit.methods.trials import Method, check_call, name_of, offer
-from unlearnkit.vision.baselines import controls, finetuning, newton, synthetic
+from unlearnkit.vision.baselines import controls, finetuning, newton, projection, synthetic
 from unlearnkit.vision.unlearning.regrowth import regrow
 
-CLUE_RECIPES = {"clue-dependable": "dependable", "clue-text": "text", "clue-listing": "listing"}
+CLUE_RECIPES = {f"clue-{name}": name for name in ("dependable", "text", "listing", "code")}
 
 # The settings suit the shipped ResNet-20 for CIFAR-10, and 256 images.
 BASELINES: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
@@ -33,6 +33,7 @@ BASELINES: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
     "zsu": (synthetic.zero_shot, {"learning_rate": 1e-05, "epochs": 2, "steps": 8}),
     "delete": (finetuning.delete, {"learning_rate": 0.0001, "epochs": 2}),
     "sfu": (newton.source_free, {"learning_rate": 0.021, "damping": 1.0}),
+    "esc": (projection.erase_space, {"share": 0.03}),
 }
 CONTROLS: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
     "drift": (controls.drift, {}),
@@ -46,23 +47,25 @@ def forget(
     images: Tensor,
     labels: Tensor | int,
     *,
-    method: Method = "clue-dependable",
+    method: Method = "regrow",
     seed: int = 0,
     **settings: Any,
 ) -> nn.Module:
     """Forget the classes in ``labels`` by any of the methods, given only images of those classes.
 
     The first three arguments, the result and the warning are those of :func:`unlearnkit.clue`.
-    Only the default and ``"mask"`` carry over to any model. The others' settings were tuned for
-    the shipped ResNet-20 and 256 images, so tune ``learning_rate`` again for anything else.
+    The default is :func:`regrow`, the one method here that our audit does not undo at once. The
+    others only hide a class. Of those, ``"clue-dependable"`` and ``"mask"`` carry over to any
+    model. The rest have settings for the shipped ResNet-20 and 256 images, so tune
+    ``learning_rate`` again for anything else.
 
     Args:
-        method: ``"clue-dependable"``, ``"clue-text"`` or ``"clue-listing"``; a baseline,
-            ``"ga"``, ``"rl"``, ``"iu"``, ``"be"``, ``"bs"``, ``"lu"``, ``"unsir"``, ``"salun"``,
-            ``"zsu"``, ``"sfu"`` or ``"delete"``; a control, ``"drift"`` or ``"mask"``;
-            ``"regrow"``; or :ref:`your own <add-a-method>`: a function of ``(model, images,
-            labels)`` that returns a model. It gets copies, which it may edit, and the ``seed`` if
-            it has such a parameter.
+        method: ``"regrow"``; ``"clue-dependable"``, ``"clue-text"``, ``"clue-listing"`` or
+            ``"clue-code"``; a baseline, ``"ga"``, ``"rl"``, ``"iu"``, ``"be"``, ``"bs"``,
+            ``"lu"``, ``"unsir"``, ``"salun"``, ``"zsu"``, ``"sfu"``, ``"delete"`` or ``"esc"``; a
+            control, ``"drift"`` or ``"mask"``; or :ref:`your own <add-a-method>`: a function of
+            ``(model, images, labels)`` that returns a model. It gets copies, which it may edit,
+            and the ``seed`` if it has such a parameter.
         seed: Decides each random draw.
         settings: For CLUE, the fields of a ``Recipe``. For a baseline, the keywords of its
             function, and the fields of ``SGD`` if it takes one. Otherwise, the function's keywords.
@@ -78,6 +81,11 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> Callable[..., nn.Mod
         return partial(_on_a_copy, name_of(method), partial(_yours, method, settings))
     check_choice("method", method, (*METHODS, "regrow"))
     if method == "regrow":
+        if stale := {"learning_rate", "epochs"}.intersection(settings):
+            raise ValueError(
+                f"regrow, the default method, has no {min(stale)}. Leave it out, or name the "
+                "method that it is meant for, such as clue-dependable."
+            )
         check_call(regrow, "model, images, labels", settings)
         return partial(regrow, **settings)
     if method in CLUE_RECIPES:

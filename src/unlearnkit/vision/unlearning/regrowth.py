@@ -12,31 +12,41 @@ from torch.nn import functional
 
 from unlearnkit._core.checks import COUNT, FRACTION, Range
 from unlearnkit._core.progress import progress
-from unlearnkit.methods._support.classifier import check_outcome, in_batches, like, predict
-from unlearnkit.methods._support.copying import Model, copy_of, editable_copy
+from unlearnkit.methods._support.classifier import check_outcome, in_batches, like
+from unlearnkit.methods._support.copying import Model, editable_copy, evaluating
 from unlearnkit.methods._support.descent import MOMENTUM
-from unlearnkit.methods._support.head import Head, head_inputs, head_logits, pool
+from unlearnkit.methods._support.head import Head, head_inputs, pool
 from unlearnkit.methods._support.request import Request, check_images, check_request
 from unlearnkit.vision.networks.fitting import normalised
 from unlearnkit.vision.networks.schedules import muon_step
-from unlearnkit.vision.unlearning.repainting import gone_classes, stand_ins as stand_ins
-from unlearnkit.vision.unlearning.stages import stages_of
+from unlearnkit.vision.unlearning.blinding import Mingling, readable
+from unlearnkit.vision.unlearning.repainting import gone_classes, painted_lessons, views
+from unlearnkit.vision.unlearning.rows import seal
+from unlearnkit.vision.unlearning.stages import Cut, last_blocks
 
 TEMPERATURE = 2.0
 MUON_RATE, ADAM_RATE = 0.03, 0.01  # for the convolutions, and for everything else
 BATCH = 40
 POOL, REUSE = 864, 200  # so many views go through the early layers, and serve for so many steps
-MOST_CLASSES = 200  # beyond which the stand-ins would take too long, and teach too little
+# A large network gets fewer views and smaller batches: at most so many multiplications go into
+# all the views, and into one batch's pass through the last blocks.
+VIEWS_WORK, BATCH_WORK = 5e12, 5e9
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
+    """How much is replaced, and how. The fields are keywords of :func:`regrow`."""
+
     blocks: int
     keep: float
     disguised: int
 
 
-# Many classes cannot be learned again from nothing, so less is replaced, and more is disguised.
-FEW_CLASSES, FOR_FEW, FOR_MANY = 20, _Plan(2, 0.0, 0), _Plan(1, 0.7, 2)
+def plan_for(model: nn.Module, images: Tensor, classes: int) -> Plan:
+    """Many classes, or a large block, cannot be learned again from nothing in a few minutes."""
+    stage = last_blocks(model, images, 1)
+    if classes > 20 or BATCH * stage[0].work[1] > BATCH_WORK:
+        return Plan(blocks=1, keep=0.7, disguised=2)
+    return Plan(blocks=2, keep=0.0, disguised=0)
 
 
 def regrow(
@@ -57,150 +67,202 @@ def regrow(
 
     Those blocks and the last layer are drawn afresh, and then distilled from the old ones: from
     their answers and their maps of the other classes. Their map of a forgotten class serves only
-    as what the new blocks must not be able to draw. This goes deeper than CLUE, and costs accuracy
-    and time. The earlier layers are kept, with whatever they know.
+    as what the new blocks must not be able to draw. The class is then sealed, with the other rows
+    centred. This goes deeper than CLUE, and costs accuracy and time. The earlier layers are kept,
+    with whatever they know. :func:`unlearnkit.edge.forget_class` also tests the result.
 
     Args:
-        model: A convolutional network with BatchNorm, whose last layer reads averaged maps. Its
-            last stage starts where the maps shrink for the last time, or where its method
-            ``halves`` says, as ``ResNet20``'s does. Any other is refused, with the reason.
+        model: A classifier in torch, with a layer that makes its logits and some layers below it.
         images: Images of the classes to forget, in [0, 1].
         labels: Their classes. Any that the model masks, or that its card lists as forgotten, are
             left out of the new blocks too.
-        lessons: The images to distil on, which need no labels. By default :func:`stand_ins` makes
-            them. Real images of the other classes are better, if you may use some.
+        lessons: The images to distil on, which need no labels, and should show each other class.
+            By default :func:`stand_ins` makes them, for a network with BatchNorm and up to 200
+            classes. Any other network needs real ones.
         steps: The number of training steps.
-        blocks: At most so many blocks are replaced, from the end of the last stage. A block is one
-            of that stage's modules that holds a convolution. More go deeper, and cost more. By
-            default it is 2, or 1 with over 20 classes.
+        blocks: At most so many blocks are replaced, from the end of the last stage. A block is a
+            residual block, a transformer's layer, or one layer of a plain network. More go deeper,
+            and cost more. By default it is 2, or 1 with over 20 classes or a large network.
         keep: The correlation of the new blocks' first weights with the old ones. 0 discards them,
-            which goes deepest and costs most. By default it is 0, or 0.7 with over 20 classes.
-        disguised: How many of the 40 lessons of a step are forget images, which the teacher passes
-            off as the classes that they resemble. By default it is 0, or 2 with over 20 classes.
+            which goes deepest and costs most. By default it is 0, or 0.7 in those two cases.
+        disguised: How many of 40 lessons are forget images, which the teacher passes off as the
+            classes that they resemble. By default it is 0, or 2 in those two cases.
         imitation: The weight of the loss on the other classes' maps, which keeps the accuracy.
-        blinding: The weight of the loss that keeps the forgotten class's map unreadable.
+        blinding: The weight of the loss that keeps the forgotten class's map unreadable, and the
+            disguised images' features among the others'.
         seed: Decides each random draw.
     """
     COUNT.check("steps", steps)
     Range(0).check("imitation", imitation)
     Range(0).check("blinding", blinding)
     request = check_request(model, images, labels)
-    stages_of(model, request.images)
     gone = gone_classes(model, request)
     given: dict[str, Any] = {"blocks": blocks, "keep": keep, "disguised": disguised}
-    plan = FOR_FEW if len(gone) <= FEW_CLASSES else FOR_MANY
+    plan = plan_for(model, request.images, len(gone))
     plan = plan._replace(**{name: value for name, value in given.items() if value is not None})
     COUNT.check("blocks", plan.blocks)
     FRACTION.check("keep", plan.keep)
     Range(0, BATCH // 2, whole=True).check("disguised", plan.disguised)
-    lessons = _lessons(model, request, gone, seed) if lessons is None else lessons
+    if lessons is None:
+        lessons = painted_lessons(model, request, seed)
     lessons = like(model, check_images(lessons))
     if lessons.shape[1:] != request.images.shape[1:]:
         raise ValueError(
             f"The lessons have the shape {tuple(lessons.shape[1:])}, and the images "
             f"{tuple(request.images.shape[1:])}. Resize the lessons."
         )
-    with editable_copy(model, seed) as student:
-        _distil(student, request, lessons, gone, steps, plan, imitation, blinding)
-    check_outcome(student, request.images, request.labels, "regrow")
-    return student
+    cut = last_blocks(model, request.images, plan.blocks)[-1]
+    with editable_copy(model, seed) as student, evaluating(model):
+        teacher = _Teacher(model, cut, request, lessons, gone, plan.disguised, steps)
+        _redraw(student, cut, gone, plan.keep)
+        _distil(student, cut, teacher, steps, imitation, blinding)
+    regrown: Any = seal(student, tuple(gone.nonzero()[:, 0].tolist()), request.images, centre=True)
+    check_outcome(regrown, request.images, request.labels, "regrow")
+    return regrown  # type: ignore[no-any-return]
 
 
-def _lessons(model: nn.Module, request: Request, gone: Tensor, seed: int) -> Tensor:
-    """Stand-ins for each class that stays. More repainting would make them less lifelike."""
-    remedy = "Pass images of them as lessons in Python, or use the default method."
-    if len(gone) > MOST_CLASSES:
-        raise ValueError(
-            f"regrow cannot teach {len(gone):,} classes from stand-ins: its limit is "
-            f"{MOST_CLASSES}. {remedy}"
-        )
-    count = max(360, 7 * len(gone))
-    made = stand_ins(
-        model, request.images, request.labels, count=count, steps=8, until=0.7, seed=seed
-    )
-    unseen = (predict(model, made).argmax(dim=1).bincount(minlength=len(gone)) == 0) & ~gone
-    if unseen.sum() > len(gone) / 20:
-        raise ValueError(
-            f"regrow cannot repaint these images as the classes {unseen.nonzero()[:, 0].tolist()}, "
-            f"which the new blocks would then lose. {remedy}"
-        )
-    return made
+class _Teacher:
+    """The old model, which sets each step's lessons."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        cut: Cut,
+        request: Request,
+        lessons: Tensor,
+        gone: Tensor,
+        disguised: int,
+        steps: int,
+    ) -> None:
+        self.model, self.cut, self.request, self.lessons = model, cut, request, lessons
+        self.head: Any = model.get_submodule(cut.head)
+        self.gone = gone
+        rows = self.head.weight.detach().flatten(1)
+        secrets = rows[gone] - rows[~gone].mean(dim=0)
+        self.secrets = secrets[secrets.norm(dim=1) > 0.01 * rows.norm(dim=1).mean()]
+        if len(self.secrets) < gone.sum():  # a row was sealed, and the images must stand for it
+            own, rest = (
+                pool(head_inputs(model, self.head, x[:64])) for x in (request.images, lessons)
+            )
+            self.secrets = torch.cat([self.secrets, (own.mean(dim=0) - rest.mean(dim=0))[None]])
+        self.batch = round(min(BATCH, max(4, BATCH_WORK / cut.work[1])))
+        self.disguised = -(-disguised * self.batch // BATCH)  # rounded up
+        affordable = max(self.batch, int(VIEWS_WORK / (cut.work[0] + 1)))
+        self.views = min(affordable, max(POOL, len(gone)))
+        self.reuse = REUSE if affordable >= self.views * steps / REUSE else steps
+
+    def draw(self) -> None:
+        """Send fresh views of the lessons through the early layers, and some of the class's."""
+        count = min(self.views // 2, self.disguised * self.reuse, 4 * len(self.request.images))
+        self.maps = self._early(self.lessons[_rows(len(self.lessons), self.views - count // 2)])
+        if self.disguised:
+            rows = _rows(len(self.request.images), count)
+            self.own = self._early(self.request.images[rows])
+            features = [self._features(maps) for maps in (self.own, self.maps)]
+            self.disguises = _disguises(self.head, *features, self.request.labels[rows], self.gone)
+
+    @torch.no_grad()
+    def lesson(self, step: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """What reaches the cut, the answer, the maps to copy, and those that must not be read."""
+        if step % self.reuse == 0:
+            self.draw()
+        x = self.maps[torch.randint(len(self.maps), (self.batch,))]
+        shares = torch.rand(self.batch, *[1] * (x.ndim - 1)).to(x) / 2
+        x = x.lerp(x.roll(1, 0), shares)  # blend them in pairs
+        if self.disguised:
+            rows = torch.randint(len(self.own), (self.disguised,))
+            x[: self.disguised] = self.own[rows]
+        features, places = self.cut.late(self.model, x)
+        secrets = places @ self.secrets.T
+        if self.disguised:
+            shift = functional.pad(self.disguises[rows], (0, 0, 0, self.batch - self.disguised))
+            features, places = features + shift, places + shift[:, None]
+        answer = _answer(features, self.head, self.gone).softmax(dim=1)
+        return x, answer, _class_maps(places, self.head, self.gone)[..., ~self.gone], secrets
+
+    def _early(self, images: Tensor) -> Tensor:
+        parts = progress(in_batches(images), "Preparing lessons")
+        return torch.cat([self.cut.early(self.model, views(part)) for part in parts])
+
+    def _features(self, maps: Tensor) -> Tensor:
+        return torch.cat([self.cut.late(self.model, x)[0] for x in maps.split(self.batch)])
 
 
-@torch.no_grad()
-def _disguises(
-    model: nn.Module, head: Head, request: Request, lessons: Tensor, gone: Tensor
-) -> Tensor:
+def _rows(size: int, count: int) -> Tensor:
+    """So many rows at random, with none twice before each has had its turn."""
+    return torch.randperm(size)[torch.arange(count) % size]
+
+
+def _disguises(head: Head, own: Tensor, lessons: Tensor, labels: Tensor, gone: Tensor) -> Tensor:
     """For each forget image, the step from its class's mean features to those of its lookalikes.
 
-    Those are the classes that stay, weighted by the old model's answer for the image.
+    Those are the classes that stay, weighted by the old model's answer for the image. ``own`` and
+    ``lessons`` are features.
     """
 
-    def read(images: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = head_inputs(model, head, images)
-        return pool(inputs), head_logits(head, inputs).masked_fill(gone, -torch.inf).softmax(dim=1)
+    def answers(features: Tensor) -> Tensor:
+        return (TEMPERATURE * _answer(features, head, gone)).softmax(dim=1)
 
     def means(features: Tensor, shares: Tensor) -> Tensor:  # classes × features
         return shares.T @ features / (shares.sum(dim=0)[:, None] + 1e-6)
 
-    own, lookalikes = read(request.images)
-    truth = functional.one_hot(request.labels, len(gone)).to(own)
-    return lookalikes @ means(*read(lessons[:2000])) - truth @ means(own, truth)
+    truth = functional.one_hot(labels, len(gone)).to(own)
+    return answers(own) @ means(lessons, answers(lessons)) - truth @ means(own, truth)
+
+
+@torch.no_grad()
+def _redraw(model: nn.Module, cut: Cut, gone: Tensor, keep: float) -> None:
+    """Draw the weights afresh, and mix in the old ones so that the two correlate by ``keep``."""
+    for name in cut.layers:
+        layer = model.get_submodule(name)
+        before = {weight: weight.clone() for weight in layer.parameters(recurse=False)}
+        getattr(layer, "reset_parameters", lambda: None)()
+        for weight, old in before.items() if keep else ():
+            if name == cut.head:
+                weight[~gone] = old[~gone]
+            elif weight.ndim > 1:
+                noise = weight * old.norm() / weight.norm()
+                weight.copy_(keep * old + (1 - keep**2) ** 0.5 * noise)
+            else:
+                weight.copy_(old)
 
 
 def _distil(
-    model: nn.Module,
-    request: Request,
-    lessons: Tensor,
-    gone: Tensor,
-    steps: int,
-    plan: _Plan,
-    imitation: float,
-    blinding: float,
+    model: nn.Module, cut: Cut, teacher: _Teacher, steps: int, imitation: float, blinding: float
 ) -> None:
-    blocks, keep, disguised = plan
-    early, late, head = stages_of(model, lessons).last(blocks)
-    disguises = _disguises(model, head, request, lessons, gone) if disguised else None
-    old_late, old_head = copy_of(nn.ModuleList([late, head]))
-    by_muon = normalised(model, lessons[:2])
-    new = nn.ModuleList([late, head]).requires_grad_().train()
-    _redraw(new, head, gone, keep)
-    filters = {weight for name, weight in model.named_parameters() if name in by_muon}
-    velocity: dict[Any, Tensor] = {
-        weight: torch.zeros_like(weight) for weight in late.parameters() if weight in filters
-    }
-    for weight in velocity:  # the scale that Muon's steps assume, and BatchNorm undoes
-        weight.detach().mul_(len(weight) ** 0.5 / weight.detach().norm())
-    adam = torch.optim.Adam([weight for weight in new.parameters() if weight not in velocity])
+    head: Any = model.get_submodule(cut.head)
+    gone, by_muon = teacher.gone, normalised(model, cut.decoys)
+    model.requires_grad_(False)
+    velocity, groups = {}, []
+    for layer in cut.layers:
+        module = model.get_submodule(layer)
+        module.training = isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
+        for name, weight in module.named_parameters(prefix=layer, recurse=False):
+            if name in by_muon and teacher.batch == BATCH:  # on a large block it costs too much
+                weight.mul_(len(weight) ** 0.5 / weight.norm())  # BatchNorm undoes the scale
+                velocity[weight] = torch.zeros_like(weight)
+            else:  # a step of each weight adds up over a unit's inputs
+                rate = ADAM_RATE * min(1, 64 / weight[0].numel()) * (teacher.batch / BATCH) ** 0.5
+                groups.append({"params": [weight], "lr": rate, "peak": rate})
+            weight.requires_grad_()
+    adam = torch.optim.Adam(groups)
+    mingling = Mingling(head, gone, teacher.disguised)
 
     for step in progress(range(steps), "Regrowing"):
-        with torch.no_grad():
-            if step % REUSE == 0:
-                rows = torch.randint(len(request.images), (REUSE, disguised))  # for each step
-                drawn = lessons[torch.randint(len(lessons), (POOL,))], request.images[rows.ravel()]
-                maps = torch.cat([early(_view(part)) for part in in_batches(torch.cat(drawn))])
-                own = maps[POOL:].unflatten(0, rows.shape)
-            x = maps[torch.randint(POOL, (BATCH,))]
-            x = x.lerp(x.roll(1, 0), torch.rand(BATCH, 1, 1, 1).to(x) / 2)  # blend them in pairs
-            x[:disguised] = own[step % REUSE]
-            old = old_late(x)
-            secrets = _class_maps(old, old_head, gone)[..., gone]
-            if disguises is not None:
-                old[:disguised] += disguises[rows[step % REUSE], :, None, None]
-            taught = _class_maps(old, old_head, gone)
-            answer = (_answer(taught, old_head).masked_fill(gone, -torch.inf)).softmax(dim=1)
-        features = late(x)
-        given = _class_maps(features, head, gone)
+        x, answer, taught, secrets = teacher.lesson(step)
+        features, places = cut.late(model, x)
         # An answer is one lesson, and a map is one for each place, so the maps teach far faster.
-        misfit = (given - taught)[..., ~gone].square().mean() / (taught[..., ~gone].var() + 1e-12)
-        trace = _readable(features.movedim(1, 3).flatten(0, 2), secrets.flatten(0, 1))
-        loss = functional.cross_entropy(_answer(given, head), answer)
-        new.zero_grad()
+        drawn = _class_maps(places, head, gone)[..., ~gone]
+        misfit = (drawn - taught).square().mean() / (taught.var() + 1e-12)
+        loss = functional.cross_entropy(_answer(features, head, gone)[:, ~gone], answer[:, ~gone])
+        trace = readable(places.flatten(0, 1), secrets.flatten(0, 1)) + mingling(features, step)
+        model.zero_grad()
         torch.autograd.backward(loss + imitation * misfit + blinding * trace)
 
         done = (step + 0.5) / steps
         factor = min(done / 0.1, (1 - done) / 0.9)
-        adam.param_groups[0]["lr"] = ADAM_RATE * factor
+        for group in adam.param_groups:
+            group["lr"] = group["peak"] * factor
         adam.step()
         with torch.no_grad():
             for weight, speed in velocity.items():
@@ -208,51 +270,13 @@ def _distil(
                 muon_step(weight, weight.grad + MOMENTUM * speed, MUON_RATE * factor)
 
 
-@torch.no_grad()
-def _redraw(layers: nn.Module, head: Head, gone: Tensor, keep: float) -> None:
-    """Draw the weights afresh, and mix in the old ones so that the two correlate by ``keep``."""
-    before = {weight: weight.clone() for weight in layers.parameters()}
-    for layer in layers.modules():
-        getattr(layer, "reset_parameters", lambda: None)()
-    for weight, old in before.items() if keep else ():
-        if any(weight is each for each in head.parameters()):
-            weight[~gone] = old[~gone].nan_to_num(neginf=0)
-        elif weight.ndim > 1:
-            noise = weight * old.norm() / weight.norm()
-            weight.copy_(keep * old + (1 - keep**2) ** 0.5 * noise)
-        else:
-            weight.lerp_(old, keep)
-
-
-def _class_maps(features: Tensor, head: Head | Any, gone: Tensor) -> Tensor:
+def _class_maps(places: Tensor, head: Head, gone: Tensor) -> Tensor:
     """Each logit at each place, less the mean of those that stay: images × places × classes."""
     rows = head.weight.flatten(1)
-    maps: Tensor = features.flatten(2).mT @ (rows - rows[~gone].mean(dim=0)).T
-    return maps
+    return places @ (rows - rows[~gone].mean(dim=0)).T
 
 
-def _answer(maps: Tensor, head: Head | Any) -> Tensor:
-    """The logits of some class maps, softened."""
-    return (maps.mean(dim=1) + (0 if head.bias is None else head.bias)) / TEMPERATURE
-
-
-def _readable(features: Tensor, secrets: Tensor) -> Tensor:
-    """The mean share of a secret's variance that a ridge regression on the features explains."""
-    centred = (each - each.mean(dim=0) for each in (features, secrets))
-    x, y = (each / (each.square().mean(dim=0) + 1e-6).sqrt() for each in centred)
-    spread, shared = x.T @ x / len(x) + 0.05 * torch.eye(x.shape[1]).to(x), x.T @ y / len(x)
-    explained: Tensor = (shared * torch.linalg.solve(spread, shared)).sum(dim=0)
-    return explained.mean()
-
-
-def _view(images: Tensor) -> Tensor:
-    """Each image enlarged, moved and perhaps mirrored, at random. A tiny one would not survive."""
-    if min(images.shape[2:]) < 16:
-        return images
-    count = len(images)
-    affine = (1 - 0.3 * torch.rand(count, 1, 1)) * torch.eye(2, 3)
-    affine[:, :, 2] = (torch.rand(count, 2) - 0.5) / 2
-    affine[:, 0, 0] *= torch.randint(2, (count,)) * 2 - 1
-    grid = functional.affine_grid(affine.to(images), list(images.shape), align_corners=False)
-    moved = functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
-    return moved.contiguous(memory_format=torch.channels_last)
+def _answer(features: Tensor, head: Head, gone: Tensor) -> Tensor:
+    """The logits, softened, with the forgotten classes struck out."""
+    logits = functional.linear(features, head.weight.flatten(1), head.bias)
+    return (logits / TEMPERATURE).masked_fill(gone, -torch.inf)

@@ -12,6 +12,10 @@ from unlearnkit.methods._support.classifier import VALUES, logits, predict
 from unlearnkit.methods._support.copying import editable_copy
 from unlearnkit.methods._support.request import Request, check_request
 from unlearnkit.vision.networks.storage import card_of
+from unlearnkit.vision.unlearning.stages import OR_HIDE
+
+MOST_CLASSES = 200  # beyond which the stand-ins would take too long, and teach too little
+PICTURES = "Give pictures of each other class, as --others FOLDER (lessons= or others= in Python)."
 
 
 def stand_ins(
@@ -66,6 +70,59 @@ def stand_ins(
                     break
             made.append(batch.detach())
     return torch.cat(made)
+
+
+def cannot_paint(model: nn.Module, classes: int) -> str | None:
+    """Why no stand-ins can be made for this model, if none can."""
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    if not any(norm.track_running_stats for norm in norms):
+        return "it paints them from the statistics of BatchNorm layers, and this model has none"
+    if classes > MOST_CLASSES:
+        return f"its limit is {MOST_CLASSES} classes, and this model has {classes:,}"
+    return None
+
+
+def require_painting(model: nn.Module, classes: int) -> None:
+    """Refuse such a model, and say what can be done."""
+    if cause := cannot_paint(model, classes):
+        raise ValueError(
+            f"regrow cannot make stand-ins for the other classes: {cause}. {PICTURES} {OR_HIDE}"
+        )
+
+
+def painted_lessons(model: nn.Module, request: Request, seed: int, more: int = 0) -> Tensor:
+    """Stand-ins for each class that stays. More repainting would make them less lifelike."""
+    gone = gone_classes(model, request)
+    require_painting(model, len(gone))
+    count = max(360, 7 * len(gone)) + more
+    made = stand_ins(
+        model, request.images, request.labels, count=count, steps=8, until=0.7, seed=seed
+    )
+    if missing := unseen(predict(model, made).argmax(dim=1), gone):
+        raise ValueError(
+            f"regrow cannot repaint these images as the classes {missing}, which the new blocks "
+            f"would then lose. {PICTURES} {OR_HIDE}"
+        )
+    return made
+
+
+def unseen(labels: Tensor, gone: Tensor) -> list[int]:
+    """The classes that stay and are not among the labels, if they are over a twentieth of all."""
+    missing = (labels.to(gone.device).bincount(minlength=len(gone)) == 0) & ~gone
+    return missing.nonzero()[:, 0].tolist() if missing.sum() > len(gone) / 20 else []
+
+
+def views(images: Tensor) -> Tensor:
+    """Each image enlarged, moved and perhaps mirrored, at random. A tiny one would not survive."""
+    if min(images.shape[2:]) < 16:
+        return images
+    count = len(images)
+    affine = (1 - 0.3 * torch.rand(count, 1, 1)) * torch.eye(2, 3)
+    affine[:, :, 2] = (torch.rand(count, 2) - 0.5) / 2
+    affine[:, 0, 0] *= torch.randint(2, (count,)) * 2 - 1
+    grid = functional.affine_grid(affine.to(images), list(images.shape), align_corners=False)
+    moved = functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    return moved.contiguous(memory_format=torch.channels_last)
 
 
 def gone_classes(model: nn.Module, request: Request) -> Tensor:

@@ -1,128 +1,192 @@
-"""Find a convolutional network's last stage by running it, so that names do not matter."""
+"""Find where a network can be cut in two by running it, so that names and kinds do not matter.
 
-from collections.abc import Callable
+A *cut* is a module whose input decides the logits: no shortcut passes it by. To test for one, give
+the model one image and the module another's input, and see whose logits come out. What lies between
+two cuts is a *block*: a residual block, a transformer's layer, or a plain network's convolution.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.methods._support.classifier import predict
+from unlearnkit.methods._support.classifier import logits
 from unlearnkit.methods._support.copying import evaluating
-from unlearnkit.methods._support.head import Head, find_head, head_inputs, pool
+from unlearnkit.methods._support.head import find_head, pool
 
-
-class Stages(NamedTuple):
-    """A model as ``head(average(late(early(images))))``. The parts share its weights."""
-
-    early: Callable[[Tensor], Tensor]
-    late: nn.Module
-    head: Head
-
-    def last(self, blocks: int) -> "Stages":
-        """The same model, with only so many blocks in ``late``: modules that hold a convolution."""
-        row = list(self.late) if type(self.late) is nn.Sequential else []
-        starts = [
-            n for n, part in enumerate(row) if any(isinstance(x, nn.Conv2d) for x in part.modules())
-        ]
-        if len(starts) <= blocks:
-            return self
-        kept, late = nn.Sequential(*row[: starts[-blocks]]), nn.Sequential(*row[starts[-blocks] :])
-        return Stages(lambda images: kept(self.early(images)), late, self.head)
-
-
-class _Call(NamedTuple):
-    module: nn.Module
-    given: Tensor
-    made: Tensor
-    start: int  # the number of calls that had ended when this one began
+WEIGHTED = nn.Conv2d | nn.Linear
+OR_HIDE = (
+    "Or name --method mask or --method clue-dependable (method= in Python). They only hide the "
+    "class: the layers below the last still know it, and whoever has the file can bring it back."
+)
 
 
 class _ReachedError(Exception):
-    """Ends a pass where the last stage starts."""
+    """Ends a pass at the cut."""
 
 
-@torch.no_grad()
-def stages_of(model: Any, images: Tensor) -> Stages:
-    """Part a model where its maps shrink for the last time, or raise ``TypeError`` with the cause.
+class Cut(NamedTuple):
+    """A place in a model, or in any copy of it. The modules are given by their names."""
 
-    A model can name the place itself, by a method ``halves`` that returns ``early`` and ``late``.
-    """
+    start: str
+    layers: list[str]
+    """Those with weights of their own that run from there on, the last layer too."""
+    head: str
+    maps: str | None
+    """The module that makes features for each place in the image, if the last layer reads those."""
+    decoys: Tensor
+    """An image to send through the early layers, whose result is then thrown away."""
+    lean: bool
+    """Whether one decoy serves a whole batch. It does unless the model counts its images."""
+    work: tuple[int, int]
+    """The multiplications for one image, before the cut and after it."""
 
-    def refusal(cause: str) -> TypeError:
-        return TypeError(f"regrow cannot replace this model's last stage: {cause}.")
-
-    images = images[:2]
-    head = find_head(model, images, exact=True)
-    if head is None:
-        raise refusal("no layer makes its logits. End it in an nn.Linear, with no softmax after")
-    if hasattr(model, "halves"):
-        first, last = model.halves()
-        return Stages(first, last, head)
-    if not any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules()):
-        raise refusal(
-            "it paints its lessons from the statistics of BatchNorm layers, and sees none here. A "
-            "vision transformer has none, and an ONNX file cannot be trained. Use the default "
-            "method, or a convolutional source model, or mark the stage with a method halves()"
-        )
-    features = pool(head_inputs(model, head, images))
-    chain = _chain(_calls(model, images), features)
-
-    def early(images: Tensor) -> Tensor:
+    def early(self, model: nn.Module, images: Tensor) -> Tensor:
+        """What reaches the cut."""
         seen: list[Tensor] = []
 
-        def stop(_: nn.Module, given: tuple[Tensor]) -> None:
+        def stop(_: nn.Module, given: tuple[Tensor, ...]) -> None:
             seen.append(given[0])
             raise _ReachedError
 
-        with chain[0].register_forward_pre_hook(stop), suppress(_ReachedError):
+        hook = model.get_submodule(self.start).register_forward_pre_hook(stop)
+        with hook, suppress(_ReachedError):
             model(images)
         return seen[0]
 
-    late = nn.Sequential(*chain)
-    with evaluating(model), suppress(RuntimeError, TypeError):
-        if next(late.parameters(), None) is not None and _same(late(early(images)), features):
-            return Stages(early, late, head)
-    raise refusal(
-        "it is not a row of modules whose maps are averaged for the last layer. Give the model a "
-        "method halves(), as ResNet20 has"
-    )
+    def late(self, model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor]:
+        """From there on: the features, images × features, and the same for each place."""
+        seen: dict[str, Tensor] = {}
+        module = model.get_submodule
+        with ExitStack() as hooks:
+            swap = module(self.start).register_forward_pre_hook(lambda _, old: (x + 0, *old[1:]))
+            hooks.enter_context(swap)
+            read = module(self.head).register_forward_pre_hook(lambda _, h: seen.update(head=h[0]))
+            hooks.enter_context(read)
+            if self.maps is not None:
+                read = module(self.maps).register_forward_hook(lambda *c: seen.update(maps=c[2]))
+                hooks.enter_context(read)
+            model(self.decoys if self.lean else self.decoys.expand(len(x), -1, -1, -1))
+        return pool(seen["head"]), _by_place(seen.get("maps", seen["head"]))
+
+
+class _Call(NamedTuple):
+    name: str
+    module: nn.Module
+    given: Tensor
+    made: Any
+    start: int  # the number of calls that had ended when this one began
+
+
+def last_blocks(model: nn.Module, images: Tensor, most: int) -> list[Cut]:
+    """The cuts before the last block, the last two, and so on, as far as the last stage goes.
+
+    That stage starts where the maps shrink for the last time. A transformer is all one stage.
+
+    Raises:
+        TypeError: The model has no block that can be replaced.
+    """
+    with evaluating(model), torch.no_grad():
+        cuts = [cut for _, cut in zip(range(most), _cuts(model, images), strict=False)]
+    if not cuts:
+        raise TypeError(
+            "regrow needs layers that it can train, below an nn.Linear or nn.Conv2d that makes the "
+            "logits, and finds none here. An ONNX file cannot be trained: give the model that it "
+            f"was exported from, and export the result. {OR_HIDE}"
+        )
+    return cuts
+
+
+def _cuts(model: nn.Module, images: Tensor) -> Iterator[Cut]:
+    pair = torch.cat([images[:1], 1 - images[:1].flip(3)])  # two that differ
+    head = find_head(model, pair, exact=True)
+    if head is None:
+        return
+    calls = _calls(model, pair)
+    end = max(row for row, call in enumerate(calls) if call.module is head)
+    last, calls = calls[end], calls[:end]
+    features = pool(last.given)
+    maps = next((call.name for call in reversed(calls) if _pools_to(call.made, features)), None)
+    rows = [row for row, call in enumerate(calls) if isinstance(call.module, WEIGHTED)]
+    places, work = [], []
+    for row in rows:
+        weight: Any = calls[row].module.weight
+        places.append(calls[row].made[0].numel() // len(weight))
+        work.append(places[-1] * weight.numel())
+    smallest = next((count for count in reversed(places) if count > 1), 1)
+    times = Counter(call.name for call in calls)
+
+    kept = len(rows)  # the layers with weights that lie before the latest cut
+    for call in sorted(calls, key=lambda call: call.start)[::-1]:  # of equals, the outermost first
+        before = sum(row < call.start for row in rows)
+        if before == kept or times[call.name] > 1:
+            continue
+        later = [each for each in (*calls, last) if each.start >= call.start]
+        names = list(dict.fromkeys(each.name for each in later if each.module._parameters))
+        costs = sum(work[:before]), sum(work[before:])
+        for lean in (True, False):
+            cut = Cut(call.name, names, last.name, maps, pair[:1], lean, costs)
+            if _decides(cut, model, call.given.flip(0), features.flip(0)):
+                yield cut
+                kept = before
+                break
+        if kept == 0 or places[kept - 1] > smallest:
+            return
 
 
 def _calls(model: nn.Module, images: Tensor) -> list[_Call]:
-    """Each call of a module from maps to maps, in the order in which they end."""
+    """Each call of a module on a tensor, in the order in which they end."""
     calls: list[_Call] = []
-    starts: list[int] = []
+    begun: list[tuple[Any, int]] = []
 
-    def ended(module: nn.Module, given: tuple[Any, ...], made: Any) -> None:
-        start = starts.pop()
-        if given and all(isinstance(x, Tensor) and x.ndim == 4 for x in (given[0], made)):
-            calls.append(_Call(module, given[0], made, start))
+    def begin(_: nn.Module, given: tuple[Any, ...]) -> None:
+        first = given[0].clone() if given and isinstance(given[0], Tensor) else None
+        begun.append((first, len(calls)))
+
+    def ending(name: str) -> Callable[..., None]:
+        def end(module: nn.Module, _: object, made: Any) -> None:
+            given, start = begun.pop()
+            if given is not None:
+                made = made.clone() if isinstance(made, Tensor) else None
+                calls.append(_Call(name, module, given, made, start))
+
+        return end
 
     with ExitStack() as hooks:
-        for module in model.modules():
-            if type(module).forward is not nn.Sequential.forward:  # its parts can be told apart
-                hooks.enter_context(
-                    module.register_forward_pre_hook(lambda *_: starts.append(len(calls)))
-                )
-                hooks.enter_context(module.register_forward_hook(ended))
-        predict(model, images)
+        for name, module in model.named_modules():
+            hooks.enter_context(module.register_forward_pre_hook(begin))
+            hooks.enter_context(module.register_forward_hook(ending(name)))
+        logits(model, images)
     return calls
 
 
-def _chain(calls: list[_Call], features: Tensor) -> list[nn.Module]:
-    """The modules that lead to the last maps, back to the one that made them smaller."""
-    last = [call.made for call in calls if call.made.shape[-1] > 1 and _same(call.made, features)]
-    chain: list[nn.Module] = []
-    wanted, end = last[-1] if last else None, len(calls)
-    for row, call in reversed(list(enumerate(calls))):
-        if row < end and call.made is wanted and call.given.shape[-1] <= 2 * wanted.shape[-1] + 1:
-            chain.insert(0, call.module)
-            if call.given.shape[-1] > wanted.shape[-1]:
-                return chain
-            wanted, end = call.given, call.start
-    return []
+def _decides(cut: Cut, model: nn.Module, x: Tensor, features: Tensor) -> bool:
+    with suppress(RuntimeError, ValueError, IndexError):  # a shortcut of another size, say
+        return _same(cut.late(model, x)[0], features)
+    return False
 
 
-def _same(maps: Tensor, features: Tensor) -> bool:
-    return pool(maps).shape == features.shape and pool(maps).allclose(features, atol=1e-4)
+def _by_place(values: Tensor) -> Tensor:
+    """Maps, a transformer's tokens or plain features, as images × places × features."""
+    if values.ndim == 4:
+        return values.flatten(2).mT
+    return values.reshape(len(values), -1, values.shape[-1])
+
+
+def _pools_to(made: Tensor | None, features: Tensor) -> bool:
+    """Whether the features are the mean of these places, or the first, as a ViT's are."""
+    if made is None or made.ndim < 3:
+        return False
+    places = _by_place(made)
+    pooled = places.mean(dim=1), places[:, 0]
+    return places.shape[1] > 1 and any(_same(each, features) for each in pooled)
+
+
+def _same(found: Tensor, wanted: Tensor) -> bool:
+    """Equal, but for far less than the two images differ."""
+    if found.shape != wanted.shape:
+        return False
+    return bool((found - wanted).norm() <= 1e-3 * (wanted[0] - wanted[1]).norm())

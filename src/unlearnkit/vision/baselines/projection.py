@@ -1,0 +1,25 @@
+"""Erasing space concept (ESC; Lee et al., 2025): project the class's directions out."""
+
+import torch
+from torch import nn
+
+from unlearnkit._core.checks import FRACTION
+from unlearnkit.methods._support.head import head_inputs, pool, require_head
+from unlearnkit.methods._support.request import Request
+
+
+@torch.no_grad()
+def erase_space(model: nn.Module, request: Request, *, share: float) -> None:
+    """Blind the last layer to the directions along which the forget images' features are largest.
+
+    They are the first singular vectors of those features, and ``share`` of all the directions: the
+    paper's p, as a fraction. Its projection is a layer of its own. Here it is multiplied into the
+    last layer, which gives the same logits, and which no attacker can simply take off again.
+    """
+    FRACTION.check("share", share)
+    head = require_head(model, request.images)
+    features = pool(head_inputs(model, head, request.images)).float()
+    count = max(1, int(share * features.shape[1]))
+    erased = torch.linalg.svd(features, full_matrices=False)[2][:count].to(head.weight)
+    rows = head.weight.flatten(1)
+    head.weight -= (rows @ erased.T @ erased).view_as(head.weight)
