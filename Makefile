@@ -80,6 +80,7 @@ results-edge: $(READY)  ## measure this machine, which should be otherwise idle
 	$(BIN)/python -m benchmarks.edge.edge_cost
 	$(BIN)/python -m benchmarks.edge.edge_export
 	$(BIN)/python -m benchmarks.edge.foreign_models
+	$(BIN)/python -m benchmarks.edge.foreign_regrown
 
 setup: $(READY)
 

@@ -1,6 +1,7 @@
 """Lay out the stored runs of the two audits as the book's tables. It trains nothing."""
 
 import io
+from itertools import permutations
 
 import pandas as pd
 
@@ -9,7 +10,9 @@ from unlearnkit._core.files import write_atomically
 from unlearnkit.cd.audits.verdicts import ATTACKS, HARMS
 from unlearnkit.chapter.results import TITLES, means, spelled, stored
 from unlearnkit.plots.style import canvas, look
+from unlearnkit.vision import audit_verdicts
 from unlearnkit.vision.evaluation.recovery import CHECKS
+from unlearnkit.vision.unlearning.detectors import ATTACKS as NO_PICTURE, NOT_APPLICABLE
 
 CASE = ["dataset", "method"]
 SHORT = {
@@ -114,45 +117,75 @@ def costs() -> None:
     save("erase-shards", labelled(table))
 
 
+def judged(runs: pd.DataFrame) -> pd.DataFrame:
+    """The class audits, each with its verdict and its distances from the same seed's references."""
+    parts = []
+    for _, case in runs.groupby(["label", "seed"], sort=False):
+        case = case.set_index("method")
+        original, retrain = case.loc["original"], case.loc["retrain"]
+        case = case.join(audit_verdicts(case[list(CHECKS)], int(original["tested"])))
+        case["lost"] = original["ta"] - case["ta"]
+        case["weights"] = case[list(NO_PICTURE)].max(axis=1)
+        case["beyond"] = (case[list(NO_PICTURE)] - retrain[list(NO_PICTURE)]).max(axis=1)
+        # An overshoot counts as a miss, so that it cannot make up for another seed's shortfall.
+        miss = (case["relearn_1"] - retrain["relearn_1"]).abs()
+        case["closed"] = 100 * (1 - miss / (original["relearn_1"] - retrain["relearn_1"]))
+        parts.append(case.reset_index())
+    return pd.concat(parts).replace({"attack": CHECKS})
+
+
 def classes() -> None:
-    runs = stored("audit-class-runs").drop(columns="dataset")
-    mean = runs.groupby(["label", "method"], sort=False).mean().drop(columns="seed")
-    save("audit-class-found", labelled(mean[["ta", *CHECKS]]).round({"TA ↑": 1}).pipe(_whole), 1)
+    runs = judged(stored("audit-class-runs"))
+    first = runs.query("seed == 0").set_index(["label", "method"])
+    save("audit-class-found", _whole(labelled(first[["ta", *CHECKS]])), digits=1)
 
-    attacks = list(CHECKS)[2:]
-    retrained = runs.query("method == 'retrain'").groupby("label", sort=False)[attacks]
-    ranges = retrained.agg(lambda x: f"{x.min():.0f} to {x.max():.0f}" if len(x) > 1 else None)
-    save("audit-class-spread", labelled(ranges.dropna()))
+    titles = {"weights": "With no picture", "verdict": "Audit", "attack": "Worst attack"}
+    table = first.loc["automobile", ["ta", "as_is", "weights", "relearn_1", "verdict", "attack"]]
+    table = table.astype({"weights": float}).round({"weights": 0}).astype({"weights": int})
+    table.loc[table["verdict"] == "pass", "attack"] = "–"
+    table.loc["retrain", "verdict"] = "–"
+    save("audit-class-verdicts", _whole(labelled(table)).rename(columns=titles), digits=1)
 
-    # Each seed against its own retrained network, on the same images.
-    runs["relearned"] = runs[["relearn_1", "relearn_5", "relearn_25"]].mean(axis=1)
-    shown = ["relearned", "probe", "deep_probe", "neighbours", "kernel"]
-    by_run = runs.set_index(["method", "label", "seed"]).sort_index()
-    before, goal = by_run.loc["original"], by_run.loc["retrain"]
-    gap = (before - goal)[shown].groupby("label").transform("mean")
-    rows = {}
-    for label, name in mean.index.drop(["original", "retrain"], level="method"):
-        moved = (before - by_run.loc[name]).loc[label]
-        shares = (100 * moved[shown] / gap.loc[label]).assign(lost=moved["ta"])
-        rows[label, name] = {"Points lost": f"{shares['lost'].mean():.1f}"} | {
-            CHECKS.get(each, "Relearning"): _with_range(shares[each]) for each in shown
+    regrown = runs[runs["method"].str.startswith("regrow")]
+    cases = regrown.groupby(["network", "label", "method"], sort=False)
+    table = pd.DataFrame(
+        {
+            "Points lost": cases["lost"].agg(_each, 1),
+            "Its own estimate": cases["estimate"].agg(_each, 1),
+            "No picture: points over retraining": cases["beyond"].agg(_each, 0),
+            "One picture: % of the gap closed": cases["closed"].agg(_each, 0),
+            "Audit": cases["verdict"].agg(", ".join),
         }
-    table = pd.DataFrame(rows).T.rename_axis(["label", "method"])
-    save("audit-class-closed", labelled(table))
+    )
+    table = labelled(table).rename(columns={"network": "Network", "Model": "Lessons"})
+    lessons = {"Regrown": "Stand-ins", "Regrown, with retain data": "Real"}
+    table["Network"] = "ResNet-" + table["Network"].str[6:8]
+    save("audit-class-targets", table.replace({"Lessons": lessons}))
+
+    rows = []
+    for label, case in stored("audit-class-null-runs").groupby("label", sort=False):
+        for seed, other in permutations(range(len(case)), 2):
+            pair = case.iloc[[seed, other]][list(CHECKS)].set_axis(["again", "retrain"])
+            verdict = audit_verdicts(pair, int(case["tested"].iloc[0])).verdict["again"]
+            rows.append({"Class": label, "Verdict": verdict})
+    counts = pd.DataFrame(rows).value_counts(sort=False).unstack(fill_value=0)
+    counts = counts.reindex(columns=["pass", "unclear", "leak"], fill_value=0)
+    save("audit-class-null", counts.reset_index())
 
     trials = stored("regrow-trials-runs").set_index(["label", "method"])
-    shown = ["ta", "threshold", "probe", "deep_probe", "relearn_1", "relearn_5", "relearn_25"]
-    save("regrow-trials", labelled(trials[shown]).pipe(_whole), digits=1)
+    shown = ["ta", "top_direction", "threshold", "probe", "deep_probe", "relearn_1", "relearn_25"]
+    save("regrow-trials", _whole(labelled(trials[shown])), digits=1)
 
 
 def _whole(table: pd.DataFrame) -> pd.DataFrame:
     """The attacks' columns in whole per cents."""
-    return table.assign(**{c: table[c].round().astype(int) for c in CHECKS.values() if c in table})
+    for column in table.columns.intersection(list(CHECKS.values())):
+        table[column] = table[column].map("{:.0f}".format).replace("nan", NOT_APPLICABLE)
+    return table
 
 
-def _with_range(values: pd.Series) -> str:
-    mean, low, high = (round(each) for each in (values.mean(), values.min(), values.max()))
-    return f"{mean} ({low} to {high})" if len(values) > 1 else str(mean)
+def _each(values: pd.Series, digits: int) -> str:
+    return ", ".join(f"{value:z.{digits}f}" for value in values)
 
 
 def headline() -> None:
@@ -160,10 +193,11 @@ def headline() -> None:
     runs = stored("audit-runs").query("dataset == 'assist2009'")
     people = with_retraining(runs).pivot_table("value", "method", "check")
     people = people.loc[["original", "hif", "drop-rows", "erase", "retrain"]]
-    airplanes = stored("audit-class-runs").query("label == 'airplane'")
-    images = airplanes.groupby("method").mean(numeric_only=True)
-    images = images.loc[["original", "clue-listing", "clue-dependable", "regrow", "retrain"]]
-    auc, share = "Attack's AUC on ASSISTments", "CIFAR-10's airplanes found, %"
+    cars = stored("audit-class-runs").query("label == 'automobile' and seed == 0")
+    images = cars.set_index("method").loc[
+        ["original", "clue-code", "clue-dependable", "regrow", "retrain"]
+    ]
+    auc, share = "Attack's AUC on ASSISTments", "CIFAR-10's automobiles found, %"
     panels = [
         (people["paper"], "A student: the paper's attack", auc, 1),
         (people[["u_lira", "unblurred"]].max(axis=1), "U-LiRA, at its best", auc, 1),

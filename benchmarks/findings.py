@@ -23,8 +23,10 @@ def main() -> None:
         figures(stored("audit-summary").query(log), "Model", column)
         for column in ("Paper's", "Refitted", "U-LiRA", "Blur removed")
     )
-    planes = stored("audit-class-found").query("Class == 'airplane'")
-    ta, one = (figures(planes, "Model", column) for column in ("TA ↑", "Relearned from 1"))
+    ta, blind, one = (
+        figures(stored("audit-class-verdicts"), "Model", column)
+        for column in ("TA ↑", "With no picture", "Relearned from 1")
+    )
     resnet, vit = (stored(f"{name}-cifar10-0") for name in ("resnet20", "vit"))
     kept, gap = figures(resnet, "Method", "TA ↑"), figures(vit, "Method", "Gap ↓")
     rows = [
@@ -49,8 +51,9 @@ def main() -> None:
             ),
         ),
         (
-            "**CLUE** as printed damages a ResNet. Accuracy on the other classes, %",
-            kept["CLUE, the listing"],
+            "**CLUE**, as its authors' code runs it, damages a ResNet. Accuracy on the other "
+            "classes, %",
+            kept["CLUE, the authors' code"],
             f"{kept[MASKED]}, masked output",
             kept["Retrained"],
         ),
@@ -61,18 +64,23 @@ def main() -> None:
             gap["Retrained"],
         ),
         (
-            "**Our recipe of CLUE** passes the paper's test without forgetting. Relearned from "
-            "one image, %",
-            one[OURS],
-            f"{one['Original']}, no edit",
-            one["Retrained"],
+            "**Our recipe of CLUE** only hides a class. Found again with no picture of it, %",
+            blind[OURS],
+            f"{blind['Original']}, no edit",
+            blind["Retrained"],
         ),
-        (
-            "**Regrowing**, ours, goes deeper, at a price. The same, and accuracy, %",
-            *(
-                f"{one[m]} and {ta[m]}" + ", damage alone" * ("Control" in m)
-                for m in ("Regrown", "Control: damaged", "Retrained")
-            ),
+        *(
+            (
+                finding,
+                values["Regrown"],
+                f"{values['Control: damaged']}, damage alone",
+                values["Retrained"],
+            )
+            for finding, values in {
+                "**Regrowing**, ours, goes deeper. Found again with no picture, %": blind,
+                "Relearned from one picture after regrowing, %": one,
+                "The price of regrowing: accuracy on the other classes, %": ta,
+            }.items()
         ),
     ]
     table = pd.DataFrame(rows, columns=["Finding", "Figure", "Simplest control", "Retrained"])

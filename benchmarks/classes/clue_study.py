@@ -1,6 +1,7 @@
 """Each method on ResNet-20, for both CIFARs: the supplement's tables 1 and 6 to 9."""
 
 import argparse
+from collections.abc import Sequence
 from functools import cache
 
 from torch import nn
@@ -19,8 +20,8 @@ class ResNets(Arena):
     # The paper has ZSU on a ViT alone. Here its noise for 100 classes would cost an hour.
     methods = (*(name for name in vision.METHODS if name != "zsu"), "scrub")
 
-    def __init__(self, dataset: str) -> None:
-        self.name, self._dataset = f"resnet20-{dataset}", dataset
+    def __init__(self, dataset: str, methods: Sequence[str] = methods) -> None:
+        self.name, self._dataset, self.methods = f"resnet20-{dataset}", dataset, tuple(methods)
 
     @property
     def data(self) -> vision.ImageData:
@@ -34,9 +35,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", choices=CLASSES, default=CLASSES)
     parser.add_argument("--stages", nargs="+", choices=["tune", "race"], default=["tune", "race"])
+    parser.add_argument("--methods", nargs="+", choices=ResNets.methods, default=ResNets.methods)
     arguments = parser.parse_args()
     for dataset in arguments.data:
-        hold(ResNets(dataset), arguments.stages)
+        hold(ResNets(dataset, arguments.methods), arguments.stages)
     facts = (
         f"CIFAR-10 and CIFAR-100; {FORGET} forget images; {ResNets.sample} images for each measure"
     )

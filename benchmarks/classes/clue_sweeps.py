@@ -7,7 +7,7 @@ from benchmarks.classes.clue_tables import cells, spread
 from benchmarks.classes.contest import FORGET, SEEDS, Rows, winners
 from benchmarks.classes.tuning import in_parallel
 from benchmarks.records import save, save_provenance
-from unlearnkit import vision
+from unlearnkit import clue, vision
 from unlearnkit.plots.style import look
 
 LABEL, SIZES, SEQUENCE = 0, (1, 5, 20, 100), (2, 8)
@@ -26,7 +26,7 @@ METHODS = (
 def sizes(arena: ResNets, seed: int) -> Rows:
     experiment, rows = arena.experiment((LABEL,), seed), []
     for size in SIZES:
-        model = vision.forget(experiment.original, experiment.images[:size], LABEL, seed=seed)
+        model = clue(experiment.original, experiment.images[:size], LABEL, seed=seed)
         rows.append(
             {"size": size, "before": experiment.yardstick.before["ta"]} | experiment.evaluate(model)
         )

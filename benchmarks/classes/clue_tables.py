@@ -14,6 +14,7 @@ from unlearnkit.plots.style import GREY, look
 from unlearnkit.vision.evaluation.metrics import verdict
 
 HEADINGS = {"ua": "UA ↓", "ra": "RA ↑", "ta": "TA ↑", "mia": "MIA ↑", "gap": "Gap ↓"}
+PAPERS_RECIPES = ("clue-text", "clue-listing", "clue-code")
 NETWORKS = {"resnet20": "resnet20", "vit": "vit-base"}  # and the supplement's names
 TITLES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "resnet20": "ResNet", "vit": "ViT"}
 NAMES = {"cifar10": ("Bird", "Airplane", "Frog"), "cifar100": ("Baby", "Apple", "Bridge")}
@@ -41,7 +42,7 @@ def supplement(network: str, dataset: str, label: int, table: int = 0) -> dict[A
 
 def paper_row(paper: Mapping[Any, dict], method: str, level: str = "") -> dict | None:
     """The paper's row for one of our methods. Our recipe has none."""
-    return paper.get(("clue" if method in ("clue-text", "clue-listing") else method, level))
+    return paper.get(("clue" if method in PAPERS_RECIPES else method, level))
 
 
 def spread(values: pd.Series) -> str:
@@ -90,14 +91,16 @@ def tuning() -> None:
         for method, runs in stored(f"{network}-{dataset}-grid").groupby("method", sort=False):
             trials = runs.assign(settings=runs["settings"].map(settings_of)).to_dict("records")
             chosen = best(trials)["settings"]
-            length = (
-                f"{chosen['epochs']} ×" if "epochs" in chosen else f"damping {chosen['damping']:g},"
-            )
-            text = f"{length} {chosen['learning_rate']:g}" + ", moving" * chosen.get(
-                "train_mode", 0
-            )
+            if method == "esc":
+                text = f"{64 * chosen['share']:.0f} of 64 directions"
+            elif "damping" in chosen:
+                text = f"damping {chosen['damping']:g}, {chosen['learning_rate']:g}"
+            else:
+                text = f"{chosen['epochs']} × {chosen['learning_rate']:g}"
+            text += ", moving" if chosen.get("train_mode") else ""
+            text += " *" if method != "esc" and edge(trials) else ""
             column = f"{TITLES[network]}, {TITLES[dataset]}"
-            table.setdefault(look(method)["label"], {})[column] = text + " *" * bool(edge(trials))
+            table.setdefault(look(method)["label"], {})[column] = text
     save("clue-tuning", pd.DataFrame(table).T.fillna("–").reset_index(names="Method"))
 
 

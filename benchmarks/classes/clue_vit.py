@@ -67,8 +67,8 @@ class ViTs(Arena):
             device,
         )
         self.name = f"vit-{dataset}" + "-whole" * (not frozen) + f"-{per_class}" * bool(per_class)
-        # The listing draws new noise in each epoch, which would need the whole network each time.
-        left_out = ["drift", *["clue-listing"] * frozen]
+        # Two recipes draw new noise in each epoch, which would need the whole network each time.
+        left_out = ["drift", "esc", *["clue-listing", "clue-code"] * frozen]
         self.methods = tuple(name for name in vision.METHODS if name not in left_out)
 
     @property

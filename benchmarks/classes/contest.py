@@ -82,6 +82,10 @@ def tune(arena: Arena, method: str) -> Rows:
     """Sixteen runs, and up to three more while the winner's rate is at an end of those tried."""
     experiment, entry = arena.experiment((TUNING_CLASS,), TUNING_SEED), arena.entry(method)
     search, trials = partial(bisect, experiment, entry), []
+    if method == "esc":  # which has no rate. It erases from 1 to 16 of ResNet-20's 64 directions
+        tried = [{"share": count / 64} for count in range(1, 17)]
+        rows = [{"settings": spell(each)} | experiment.run(entry, **each) for each in tried]
+        return [{"method": method} | row for row in rows]
     if method in DAMPINGS:  # in which the step is about the rate over the damping
         ends = (1e-4, 10) if method == "iu" else (1e-4, 1e2)
         for damping in DAMPINGS[method]:
@@ -136,10 +140,10 @@ def race(arena: Arena, label: int, seed: int, methods: Iterable[str]) -> Rows:
 
 
 def hold(arena: Arena, stages: Iterable[str]) -> None:
-    """Store each run of the stages "tune" and "race"."""
+    """Store each run of the stages "tune" and "race", in place of those methods' earlier runs."""
     if "tune" in stages:
         jobs = [(arena, method) for method in arena.methods if method not in FIXED]
-        store(f"{arena.name}-grid", in_parallel(tune, jobs))
+        store(f"{arena.name}-grid", in_parallel(tune, jobs), merge=True)
     if "race" in stages:
         late = ("zsu", "sfu")  # which the paper has for class 2 alone
         jobs = [
@@ -152,10 +156,16 @@ def hold(arena: Arena, stages: Iterable[str]) -> None:
             for label in CLASSES[arena.data.name]
             for seed in SEEDS
         ]
-        store(f"{arena.name}-runs", in_parallel(race, jobs))
+        store(f"{arena.name}-runs", in_parallel(race, jobs), merge=True)
 
 
-def store(name: str, parts: Iterable[Rows]) -> None:
-    """Write the rows of some jobs as one table."""
+def store(name: str, parts: Iterable[Rows], *, merge: bool = False) -> None:
+    """Write the rows of some jobs as one table. With ``merge``, other methods' stored rows stay."""
     table = pd.DataFrame([row for rows in parts for row in rows])
-    save(name, table.drop(columns=["seconds", "verdict"], errors="ignore"), digits=2)
+    table = table.drop(columns=["seconds", "verdict"], errors="ignore")
+    if merge and (file := RESULTS / f"{name}.csv").exists():
+        old = pd.read_csv(file)
+        table = pd.concat([old[~old["method"].isin(table["method"])], table])
+        order = ["original", "retrain", *vision.METHODS, "scrub"]
+        table = table.sort_values("method", key=lambda names: names.map(order.index), kind="stable")
+    save(name, table, digits=2)

@@ -1,6 +1,6 @@
 """Train the shipped ResNet-20s: on all of each CIFAR, and without each of three classes.
 
-The audit trains those of other seeds when it first needs them, into retrained/ here.
+The audit trains those of other seeds and classes when it first needs them, into retrained/ here.
 A model whose file exists is only measured, so delete the files to make them anew. After an
 interruption, run the same command again.
 """
@@ -22,9 +22,9 @@ RETRAINED = Path(__file__).with_name("retrained")
 
 
 def retrained(data: vision.ImageData, without: int, seed: int) -> torch.nn.Module:
-    """The network that this seed trains without the class. The shipped one has the seed 0."""
+    """The network that this seed trains without the class. A shipped one has the seed 0."""
     name = f"resnet20-{data.name}"
-    if seed == 0:
+    if seed == 0 and without in SHIPPED[name]:
         return vision.pretrained(name, without)
     file = RETRAINED / f"{name}-without-{without}-seed-{seed}.safetensors"
     if not file.exists():

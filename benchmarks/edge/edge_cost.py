@@ -25,6 +25,7 @@ LABEL, THREADS = 0, 2
 def cost(folder: Path, method: str = "clue-dependable") -> edge.Measurement:
     command = [sys.executable, "-m", "unlearnkit", "forget-class", "resnet20-cifar10", folder]
     command += ["--label", str(LABEL), "--method", method, "--out", folder.with_name("new")]
+    command += ["--max-damage", "100"]  # or most methods would need pictures of the other classes
     return edge.measure(command, threads=THREADS, allow=(0, 3))
 
 
@@ -60,7 +61,7 @@ def by_method(data: vision.ImageData, scratch: Path) -> None:
     experiment = plain(data, LABEL, 2000)
     write_pictures(experiment.images, scratch / "256")
     rows, points = [], {}
-    for method in tqdm(vision.METHODS):
+    for method in tqdm((*vision.METHODS, "regrow")):
         result, scores = cost(scratch / "256", method), experiment.run(method)
         rows.append({"Method": look(method)["label"]} | cells(result) | {"Gap ↓": scores["gap"]})
         points[method] = scores | {

@@ -1,4 +1,4 @@
-"""``forget-class`` on published ImageNet models, and the time of regrowing. Run it when idle.
+"""Hide a class in published ImageNet models, and regrow ResNet-20. Run it when idle.
 
 The pictures are CIFAR-100's, which the models' own preprocessing enlarges from 32 pixels.
 """
@@ -14,12 +14,12 @@ import pandas as pd
 
 from benchmarks.records import save, save_provenance
 from unlearnkit import edge, vision
-from unlearnkit.edge.request import called
+from unlearnkit.edge.labels import called
 from unlearnkit.vision.data.photos import write_pictures
 
 LABEL, GIVEN, HELD_OUT, EACH = "chimpanzee", 64, 50, 6
 MODELS, RUNS = ("microsoft/resnet-50", "google/vit-base-patch16-224"), 3
-COMMAND = (sys.executable, "-m", "unlearnkit")
+COMMAND, HIDE = (sys.executable, "-m", "unlearnkit"), "--method=clue-dependable"
 
 
 def forget(model: object, folder: Path, label: str, *options: object) -> list[str]:
@@ -36,7 +36,7 @@ def cost(words: list[str], runs: int) -> dict[str, object]:
 def effect(model: object, out: Path, folder: Path) -> dict[str, object]:
     """What the request does to test pictures, which it is not given."""
     report = folder / "report.json"
-    options = ("--out", out, "--others", folder / "others", "--report", report)
+    options = (HIDE, "--out", out, "--others", folder / "others", "--report", report)
     subprocess.run(forget(model, folder, LABEL, *options), check=True)
     damage, left = json.loads(report.read_text())["damage"], []
     for each in (edge.open_model(source).model for source in (str(model), out)):
@@ -74,8 +74,8 @@ def main() -> None:
             rows = [effect(model, out, folder) for model, out in outs.items()]
             save("foreign-effect", pd.DataFrame(rows, titles).reset_index(names="Model"), digits=1)
         if "cost" in parts:
-            rows = [cost(forget(m, folder, LABEL, "--out", out), RUNS) for m, out in outs.items()]
-            deep = ("--out", folder / "regrown", "--method", "regrow")
+            commands = [forget(m, folder, LABEL, HIDE, "--out", out) for m, out in outs.items()]
+            rows, deep = [cost(words, RUNS) for words in commands], ("--out", folder / "regrown")
             rows.append(cost(forget("resnet20-cifar10", folder, "bird", *deep), RUNS))
             table = pd.DataFrame(rows, [*titles, "resnet20-cifar10, regrown from 256 pictures"])
             save("foreign-cost", table.reset_index(names="Model"))

@@ -25,7 +25,7 @@ from unlearnkit.methods.trials import Method
 from unlearnkit.vision.data.images import Label, class_indices
 from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.methods import forget, resolve
-from unlearnkit.vision.unlearning.rows import is_multi_label, seal
+from unlearnkit.vision.unlearning.rows import is_multi_label, seal as seal
 
 HIDING = ("clue-dependable", "mask")  # the methods that edit the last layer alone
 BATCHES = 6  # Large images are slow. Our recipe gets so many batches of them, and its teacher one.

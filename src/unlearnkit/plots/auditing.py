@@ -62,7 +62,7 @@ def recovery(table: pd.DataFrame) -> Figure:
             bars = ax.barh(range(len(table)), table[column], color=[e["color"] for e in looks])
             ax.bar_label(bars, fmt="%.0f", padding=2, fontsize=9)
             for row in table[column].isna().to_numpy().nonzero()[0]:
-                ax.text(2, row, "not applicable", va="center", size=9, color=GREY)
+                ax.text(2, int(row), "not applicable", va="center", size=9, color=GREY)
             if "retrain" in table.index:
                 ax.axvline(table[column]["retrain"], **look("retrain"))
             ax.set_title(column, size="medium")

@@ -149,9 +149,9 @@ def test_what_is_readable_is_what_a_ridge_regression_explains():
     fitted = Ridge(0.05 * 500).fit(scale(x.double()), y).predict(scale(x.double())).ravel()
     expected = torch.tensor([fitted.tolist(), y.ravel().tolist()]).cov()
     assert abs(blinding.readable(x, y) - expected[0, 1] / expected[1, 1]) < 1e-4
-    assert regrowth._readable(x, noise) < 0.03
-    both = regrowth._readable(x, torch.cat([y, 1000 * noise], dim=1))  # units do not count
-    assert abs(both - (regrowth._readable(x, y) + regrowth._readable(x, noise)) / 2) < 1e-5
+    assert blinding.readable(x, noise) < 0.03
+    both = blinding.readable(x, torch.cat([y, 1000 * noise], dim=1))  # units do not count
+    assert abs(both - (blinding.readable(x, y) + regrowth._readable(x, noise)) / 2) < 1e-5
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from unlearnkit.vision.unlearning.detectors import NOT_APPLICABLE
 MARGIN = 10  # points by which two retrained networks differ, for no reason but their seeds
 
 
-class Findings(pd.DataFrame):  # type: ignore[misc]
+class Findings(pd.DataFrame):
     """A table of numbers, in which a missing one reads as "not applicable", and not as a pass."""
 
     @property
@@ -38,7 +38,7 @@ def audit_verdicts(found: pd.DataFrame, tested: int | None = None) -> pd.DataFra
     """
     if "retrain" not in found.index:
         raise ValueError('Audit a retrained model too, and call it "retrain".')
-    tested = tested or found.attrs.get("tested")
+    tested = tested or found.attrs.get("tested", 0)
     COUNT.check("tested", tested)
     beyond = found - found.loc["retrain"]
     variance = found * (100 - found) / tested  # of a share, in points

@@ -41,5 +41,5 @@ class Mingling:
         self.gap = self.gap.lerp(gap.detach(), 0.1)
         self.variance = self.variance.lerp(rest.detach().var(dim=0), 0.1)
         direction = self.gap / (self.variance + 0.1 * self.variance.mean() + 1e-12)
-        distance = gap @ direction / ((rest @ direction).std() + 1e-6)
+        distance: Tensor = gap @ direction / ((rest @ direction).std() + 1e-6)
         return MINGLING * distance.clamp(min=-1)

@@ -85,7 +85,8 @@ def _last_writer(model: nn.Module, head: nn.Module, images: Tensor) -> Tensor | 
             return None
         if isinstance(layer, nn.Conv2d | nn.Linear):
             weight = layer.weight.reshape(*layer.weight.shape[:2], -1)
-            return (scale[:, None, None] * weight).float()
+            scaled: Tensor = scale[:, None, None] * weight
+            return scaled.float()
         variance = getattr(layer, "running_var", None)
         scale = scale * layer.weight / (1 if variance is None else (variance + layer.eps).sqrt())
     return None

@@ -4,7 +4,7 @@ Small edits to those blocks leave traces that a probe finds. Blocks that start f
 know little but what they are taught, which is the old model's view of the other classes.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -135,7 +135,7 @@ class _Teacher:
         steps: int,
     ) -> None:
         self.model, self.cut, self.request, self.lessons = model, cut, request, lessons
-        self.head: Any = model.get_submodule(cut.head)
+        self.head = cast(Head, model.get_submodule(cut.head))
         self.gone = gone
         rows = self.head.weight.detach().flatten(1)
         secrets = rows[gone] - rows[~gone].mean(dim=0)
@@ -158,8 +158,8 @@ class _Teacher:
         if self.disguised:
             rows = _rows(len(self.request.images), count)
             self.own = self._early(self.request.images[rows])
-            features = [self._features(maps) for maps in (self.own, self.maps)]
-            self.disguises = _disguises(self.head, *features, self.request.labels[rows], self.gone)
+            own, rest = self._features(self.own), self._features(self.maps)
+            self.disguises = _disguises(self.head, own, rest, self.request.labels[rows], self.gone)
 
     @torch.no_grad()
     def lesson(self, step: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -266,8 +266,9 @@ def _distil(
         adam.step()
         with torch.no_grad():
             for weight, speed in velocity.items():
-                speed.mul_(MOMENTUM).add_(weight.grad)
-                muon_step(weight, weight.grad + MOMENTUM * speed, MUON_RATE * factor)
+                slope = cast(Tensor, weight.grad)
+                speed.mul_(MOMENTUM).add_(slope)
+                muon_step(weight, slope + MOMENTUM * speed, MUON_RATE * factor)
 
 
 def _class_maps(places: Tensor, head: Head, gone: Tensor) -> Tensor:

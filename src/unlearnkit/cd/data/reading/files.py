@@ -170,7 +170,7 @@ def _from_plain_csv(path: Path, text: io.TextIOWrapper) -> Sheet | None:
     from pyarrow import csv as arrow
 
     lines = _first_lines(text)
-    separator, content = separator_of(lines)[0], text.buffer.read()
+    separator, content = separator_of(lines)[0], bytes(text.buffer.read())
     if len(content) > CELLS:  # or else it cannot have too many
         _limit(path, content.count(separator.encode()) + content.count(b"\n"), CELLS, "cells")
     if not lines or lines[0].lower().startswith("sep="):
