@@ -28,7 +28,7 @@ dependencies:
   - scipy>=1.11
   - tqdm>=4.66
   - py-xgboost-cpu>=2.1.4
-  - transformers>=5
+  - transformers>=5.18
   - matplotlib-base>=3.8
   - seaborn-base>=0.13.2
   - sympy>=1.13
