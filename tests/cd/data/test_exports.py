@@ -450,3 +450,8 @@ def test_the_quick_reader_agrees_with_the_csv_module(body):
         slow = files._from_rows("x", files._text_rows(path, text))
         assert quick.texts[quick.cells].tolist() == slow.texts[slow.cells].tolist()
         assert quick.rows.tolist() == slow.rows.tolist()
+
+
+def test_a_footer_under_a_row_of_maxima_is_no_student(read):
+    text = (HERE / "split-names.csv").read_text() + "Exportiert am Montag\n"
+    assert_shares(read(text, ("Q1", "Q2", "Q3")), {"007": [0.9, 1, 0], "008": [0.2, 0, 1]})

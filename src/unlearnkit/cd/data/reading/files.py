@@ -170,18 +170,21 @@ def _from_plain_csv(path: Path, text: io.TextIOWrapper) -> Sheet | None:
     from pyarrow import csv as arrow
 
     lines = _first_lines(text)
-    separator, content = separator_of(lines)[0], bytes(text.buffer.read())
-    if len(content) > CELLS:  # or else it cannot have too many
-        _limit(path, content.count(separator.encode()) + content.count(b"\n"), CELLS, "cells")
+    pool = pa.system_memory_pool()  # the default one reserves gigabytes
+    # Arrow's threads get a copy: if they hold an object of Python's as it exits, it aborts.
+    separator, content, count = separator_of(lines)[0], pa.BufferOutputStream(pool), 0
+    while part := text.read(2**22).encode():
+        count += part.count(separator.encode()) + part.count(b"\n")
+        content.write(part)
+    _limit(path, count, CELLS, "cells")
     if not lines or lines[0].lower().startswith("sep="):
         return None
     names = list(map(str, range(re.sub(r'"[^"]*"', "", lines[0]).count(separator) + 1)))
     coded = dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-    pool = pa.system_memory_pool()  # the default one reserves gigabytes
     try:
         table = arrow.read_csv(
-            pa.BufferReader(content),
-            arrow.ReadOptions(column_names=names, block_size=2**23, encoding=text.encoding),
+            pa.BufferReader(content.getvalue()),
+            arrow.ReadOptions(column_names=names, block_size=2**23),
             arrow.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
             ),

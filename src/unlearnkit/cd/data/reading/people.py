@@ -75,7 +75,8 @@ def kinds_of_rows(
     for row in np.flatnonzero(~cells.any(axis=1)) if who else ():
         has_figure = any(re.match(rf"{NUMBER} ?($|[%/])", t) for t in sheet.texts[sheet.cells[row]])
         kinds[row] = "" if has_figure else "other"  # a line of remarks
-    if len(labels) > 3 and filled[-1] == 1 and len(who) > 1 and (filled[:-1] > 1).all():
+    above = filled[:-1][kinds[:-1] == ""]  # the students
+    if len(labels) > 3 and filled[-1] == 1 and len(who) > 1 and len(above) and (above > 1).all():
         last = [t for t in sheet.texts[sheet.cells[-1, labels]] if word(t) not in NOTHING]
         in_words = [text for text in last if re.search(r"[^\d.,]", text)]
         if len(in_words) == 1 and not kinds[-1]:
