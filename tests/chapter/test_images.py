@@ -24,7 +24,7 @@ GOOD = {
         ({"architecture": "resnet"}, "Did you mean 'resnet20'"),
         ({"forget_class": "bird"}, "forget_class does not fit 8 × 8 digits"),
         ({"forget_class": [1, 2]}, "forget_class does not fit"),
-        ({"recipe": "paper"}, "text, listing, dependable"),
+        ({"recipe": "paper"}, "text, listing, code, dependable"),
         ({"methods": "ga, bss"}, "Did you mean 'bs'"),
         ({"methods": 3}, "methods must be names"),
         ({"schedule": 182}, "short, paper"),

@@ -80,7 +80,7 @@ def hiding_damage(before: Tensor, after: Tensor, gone: Sequence[int]) -> Damage:
     Such an edit should leave the order of the other classes as it was, for any picture.
     """
     stay = [each for each in range(before.shape[1]) if each not in gone]
-    return _expected(before[:, stay], after[:, stay], "pictures of the class")
+    return _expected(before[:, stay].cpu(), after[:, stay].cpu(), "pictures of the class")
 
 
 def _expected(before: Tensor, after: Tensor, source: str) -> Damage:

@@ -151,7 +151,7 @@ def test_what_is_readable_is_what_a_ridge_regression_explains():
     assert abs(blinding.readable(x, y) - expected[0, 1] / expected[1, 1]) < 1e-4
     assert blinding.readable(x, noise) < 0.03
     both = blinding.readable(x, torch.cat([y, 1000 * noise], dim=1))  # units do not count
-    assert abs(both - (blinding.readable(x, y) + regrowth._readable(x, noise)) / 2) < 1e-5
+    assert abs(both - (blinding.readable(x, y) + blinding.readable(x, noise)) / 2) < 1e-5
 
 
 @torch.no_grad()
@@ -174,7 +174,7 @@ def test_the_new_blocks_answer_the_forget_images_as_if_disguised(cnn, twos, made
     goal = cnn.head(own + regrowth._disguises(cnn.head, own, rest, twos[1], request.forgotten))
 
     def miss(disguised):
-        model = vision.regrow(cnn, *twos, lessons=made, steps=100, disguised=disguised)
+        model = vision.regrow(cnn, *twos, lessons=made, steps=100, disguised=disguised, blinding=0)
         return (model(twos[0]) - goal)[:, ~request.forgotten].var(dim=1).mean()
 
     assert miss(8) < 0.6 * miss(0)

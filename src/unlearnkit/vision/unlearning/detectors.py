@@ -26,7 +26,7 @@ def found(own: Tensor, others: Tensor) -> float:
     With a column for each of several detectors, it is the best one's share.
     """
     bar = others.quantile(1 - FALSE_ALARMS, dim=0, interpolation="higher")
-    return (own > bar).double().mean(dim=0).max().item()
+    return (own > bar).cpu().double().mean(dim=0).max().item()
 
 
 @torch.no_grad()
@@ -61,7 +61,7 @@ def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) 
     named = restored > (features[0] @ rows[stay].T + bias[stay]).amax(dim=1)
     strongest, weakest = _spare_directions(_last_writer(model, head, own), rows[stay])
     return {
-        "row_sum": named.double().mean().item(),
+        "row_sum": named.cpu().double().mean().item(),
         "lost_row": along(rows[label, None]),
         "top_direction": along(strongest),
         "hole": along(weakest),
