@@ -2,15 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
-from functools import cache
 
 from torch import nn
 
-from benchmarks.classes.contest import CLASSES, FORGET, SEEDS, TUNING_SEED, Arena, hold
+from benchmarks.classes.contest import CLASSES, FORGET, SEEDS, TUNING_SEED, Arena, hold, load
 from benchmarks.records import save_provenance
 from unlearnkit import vision
-
-load = cache(vision.load)
 
 
 class ResNets(Arena):

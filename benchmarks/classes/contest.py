@@ -4,7 +4,7 @@ A method is tuned on class 2, and then forgets each of the paper's three classes
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,12 @@ FORGET, BATCH = 100, 20
 DAMPINGS = {"iu": (1.0, 30.0, 1e3, 3e4), "sfu": (0.01, 1.0, 100.0, 1e4)}
 FIXED = ("clue-dependable", "drift", "mask")  # ours keeps its defaults, and the controls have none
 Rows = list[dict[str, Any]]
+
+
+@cache
+def load(dataset: str) -> vision.ImageData:
+    """Once in each process."""
+    return vision.load(dataset)
 
 
 class Arena:
