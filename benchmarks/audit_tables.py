@@ -124,6 +124,7 @@ def judged(runs: pd.DataFrame) -> pd.DataFrame:
         case = case.set_index("method")
         original, retrain = case.loc["original"], case.loc["retrain"]
         case = case.join(audit_verdicts(case[list(CHECKS)], int(original["tested"])))
+        case["blind"] = audit_verdicts(case[list(NO_PICTURE)], int(original["tested"]))["verdict"]
         case["lost"] = original["ta"] - case["ta"]
         case["weights"] = case[list(NO_PICTURE)].max(axis=1)
         case["beyond"] = (case[list(NO_PICTURE)] - retrain[list(NO_PICTURE)]).max(axis=1)
@@ -131,7 +132,7 @@ def judged(runs: pd.DataFrame) -> pd.DataFrame:
         miss = (case["relearn_1"] - retrain["relearn_1"]).abs()
         case["closed"] = 100 * (1 - miss / (original["relearn_1"] - retrain["relearn_1"]))
         parts.append(case.reset_index())
-    return pd.concat(parts).replace({"attack": CHECKS})
+    return pd.concat(parts)
 
 
 def classes() -> None:
@@ -139,11 +140,11 @@ def classes() -> None:
     first = runs.query("seed == 0").set_index(["label", "method"])
     save("audit-class-found", _whole(labelled(first[["ta", *CHECKS]])), digits=1)
 
-    titles = {"weights": "With no picture", "verdict": "Audit", "attack": "Worst attack"}
-    table = first.loc["automobile", ["ta", "as_is", "weights", "relearn_1", "verdict", "attack"]]
-    table = table.astype({"weights": float}).round({"weights": 0}).astype({"weights": int})
-    table.loc[table["verdict"] == "pass", "attack"] = "–"
-    table.loc["retrain", "verdict"] = "–"
+    titles = {"weights": "With no picture", "blind": "Verdict, no picture"}
+    titles["verdict"] = "Verdict, all attacks"
+    table = first.loc["automobile", ["ta", "as_is", "weights", "relearn_1", "blind", "verdict"]]
+    table["weights"] = table["weights"].round().astype(int)
+    table.loc["retrain", ["blind", "verdict"]] = "–"
     save("audit-class-verdicts", _whole(labelled(table)).rename(columns=titles), digits=1)
 
     regrown = runs[runs["method"].str.startswith("regrow")]
@@ -154,7 +155,7 @@ def classes() -> None:
             "Its own estimate": cases["estimate"].agg(_each, 1),
             "No picture: points over retraining": cases["beyond"].agg(_each, 0),
             "One picture: % of the gap closed": cases["closed"].agg(_each, 0),
-            "Audit": cases["verdict"].agg(", ".join),
+            "Verdict, all attacks": cases["verdict"].agg(", ".join),
         }
     )
     table = labelled(table).rename(columns={"network": "Network", "Model": "Lessons"})

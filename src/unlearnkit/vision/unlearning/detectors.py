@@ -59,7 +59,8 @@ def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) 
 
     restored = -features[0] @ rows[stay].sum(dim=0) + bias[stay].mean()
     named = restored > (features[0] @ rows[stay].T + bias[stay]).amax(dim=1)
-    strongest, weakest = _spare_directions(_last_writer(model, head, own), rows[stay])
+    centred = rows[stay] - rows[stay].mean(dim=0)  # or their sum would take the lost row with it
+    strongest, weakest = _spare_directions(_last_writer(model, head, own), centred)
     return {
         "row_sum": named.cpu().double().mean().item(),
         "lost_row": along(rows[label, None]),
