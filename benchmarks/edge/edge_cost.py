@@ -61,7 +61,7 @@ def by_method(data: vision.ImageData, scratch: Path) -> None:
     experiment = plain(data, LABEL, 2000)
     write_pictures(experiment.images, scratch / "256")
     rows, points = [], {}
-    for method in tqdm((*vision.METHODS, "regrow")):
+    for method in tqdm(vision.METHODS):
         result, scores = cost(scratch / "256", method), experiment.run(method)
         rows.append({"Method": look(method)["label"]} | cells(result) | {"Gap ↓": scores["gap"]})
         points[method] = scores | {

@@ -1,4 +1,4 @@
-"""Hide a class in published ImageNet models, and regrow ResNet-20. Run it when idle.
+"""Hide a class in published ImageNet models. Run it when idle.
 
 The pictures are CIFAR-100's, which the models' own preprocessing enlarges from 32 pixels.
 """
@@ -58,7 +58,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_pictures(data.forget_set(LABEL, GIVEN)[0], folder / LABEL)
-        write_pictures(vision.load("cifar10").forget_set("bird", 256)[0], folder / "bird")
         names = edge.open_model(MODELS[0]).model.card.classes
         for label, name in enumerate(data.classes):
             images = data.test[data.test.labels == label].images
@@ -75,11 +74,9 @@ def main() -> None:
             save("foreign-effect", pd.DataFrame(rows, titles).reset_index(names="Model"), digits=1)
         if "cost" in parts:
             commands = [forget(m, folder, LABEL, HIDE, "--out", out) for m, out in outs.items()]
-            rows, deep = [cost(words, RUNS) for words in commands], ("--out", folder / "regrown")
-            rows.append(cost(forget("resnet20-cifar10", folder, "bird", *deep), RUNS))
-            table = pd.DataFrame(rows, [*titles, "resnet20-cifar10, regrown from 256 pictures"])
+            table = pd.DataFrame([cost(words, RUNS) for words in commands], titles)
             save("foreign-cost", table.reset_index(names="Model"))
-    save_provenance("foreign", "CIFAR-100; CIFAR-10 for regrowing", [0], also=("transformers",))
+    save_provenance("foreign", "CIFAR-100", [0], also=("transformers",))
 
 
 if __name__ == "__main__":

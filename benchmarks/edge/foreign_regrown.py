@@ -65,12 +65,11 @@ def regrown(name: str, folder: Path, classes: list[str]) -> dict[str, object]:
         "Exit code": done.returncode,
         "Seconds": round(facts["mean"]["wall_s"]),
         "Peak, MB": round(facts["mean"]["peak_mb"]),
-        "Its best attack, %": 100 * max(v for v in facts["attacks"].values() if type(v) is float),
-        "Its damage, points": facts["damage"]["points"],
+        "Top direction, %": 100 * facts["attacks"]["top_direction"],
+        "Points lost, by its own count": facts["damage"]["points"],
     }
-    for when, source in {"before": old, "after": new}.items():
-        if source.exists():
-            row[f"Others, {when}"], row[f"One picture, {when}"] = tested(source, folder, classes)
+    for when, source in {"before": old, "after": new}.items() if new.exists() else ():
+        row[f"Others, {when}"], row[f"One picture, {when}"] = tested(source, folder, classes)
     return row
 
 

@@ -82,6 +82,8 @@ def _plans(model: nn.Module, request: Request, settings: Mapping[str, Any]) -> l
     usual = plan_for(model, request.images, len(request.forgotten))
     stage = len(last_blocks(model, request.images, 4 * usual.blocks))
     deeper = [Plan(min(stage, times * usual.blocks), usual.keep, 4) for times in (1, 2)]
+    if is_large(require_card(model)):  # each try takes minutes
+        deeper = []
     given = {name: settings[name] for name in Plan._fields if settings.get(name) is not None}
     return list(dict.fromkeys(plan._replace(**given) for plan in (usual, *deeper)))
 

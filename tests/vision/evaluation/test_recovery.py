@@ -139,7 +139,7 @@ def test_each_small_repair_falls_to_the_next_attack():
         return {name for name, share in shares.items() if share > 0.9}
 
     model = Block()
-    assert {"row_sum", "lost_row"} <= successes(model)
+    assert {"row_sum", "lost_row", "top_direction"} <= successes(model)
     model = edge.seal(model, (0,), x.view(-1, 1, 4, 4))
     assert "row_sum" in successes(model)
     model = edge.seal(model, (0,), x.view(-1, 1, 4, 4), centre=True)
