@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
+from joblib import Parallel, delayed
 
 from benchmarks.records import save
 from benchmarks.students.reading_cost import measured
@@ -57,18 +57,18 @@ EXPORTS = {
 }
 
 
+def peak(title: str) -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as name:
+        school, *files = (Path(name, each) for each in ("school", "a.csv", "q.csv"))
+        for table, file in zip(EXPORTS[title](np.random.default_rng(0)), files, strict=True):
+            table.to_csv(file, index=False)
+        commands = ["fit"], ["forget-students", "--ids", "s7"], ["fit"], ["verify"]
+        costs = [measured("-c", CAPPED, first, school, *files, *more) for first, *more in commands]
+    return {"Export": title, "Peak memory, MB": max(each["Peak memory, MB"] for each in costs)}
+
+
 def main() -> None:
-    rows = []
-    for title, make in tqdm(EXPORTS.items()):
-        with tempfile.TemporaryDirectory() as name:
-            school, *files = (Path(name, each) for each in ("school", "a.csv", "q.csv"))
-            for table, file in zip(make(np.random.default_rng(0)), files, strict=True):
-                table.to_csv(file, index=False)
-            commands = ["fit"], ["forget-students", "--ids", "s7"], ["fit"], ["verify"]
-            costs = [
-                measured("-c", CAPPED, first, school, *files, *more) for first, *more in commands
-            ]
-        rows.append({"Export": title, "Peak memory, MB": max(c["Peak memory, MB"] for c in costs)})
+    rows = Parallel(len(EXPORTS))(map(delayed(peak), EXPORTS))  # nothing here is timed
     save("request-limits", pd.DataFrame(rows), digits=0)
 
 

@@ -1,6 +1,7 @@
 """The ``unlearnkit`` command's arguments. Nothing heavy is imported until they are read."""
 
 import argparse
+import os
 import re
 import sys
 import warnings
@@ -48,6 +49,7 @@ _KEYWORD = re.compile(rf'\b({"|".join(_READING)})=(?:"(\w+)"|True)?')
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # the others reserve gigabytes
     given = vars(_parser().parse_args(arguments))
     name, home = given.pop("name").replace("-", "_"), given.pop("home", "edge")
 

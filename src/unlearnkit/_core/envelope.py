@@ -41,7 +41,7 @@ def pack(kind: str, tensors: Mapping[str, Any], notes: Notes) -> bytes:
     end = 8 + int.from_bytes(content[:8], "little")  # safetensors lists the notes in any order
     header = json.dumps(json.loads(content[8:end]), sort_keys=True).encode()
     header += b" " * (-len(header) % 8)
-    return len(header).to_bytes(8, "little") + header + content[end:]
+    return b"".join([len(header).to_bytes(8, "little"), header, memoryview(content)[end:]])
 
 
 def read(

@@ -63,9 +63,9 @@ def diagnoses(model: Any) -> pd.DataFrame:
 def write(folder: Path, contents: Contents, key_file: Path) -> None:
     """Make each file, and replace those that differ, all together."""
     record, model, ledger = contents
+    files = {MODEL: models.as_bytes(model)}  # first, as it needs the most memory
     table = diagnoses(model)
-    files = {MODEL: models.as_bytes(model), CSV: shares_as_csv(table)}
-    files[XLSX] = shares_as_xlsx(table, "diagnoses")
+    files |= {CSV: shares_as_csv(table), XLSX: shares_as_xlsx(table, "diagnoses")}
     if ledger:
         files[LEDGER] = bytes(ledger)
     for number, entry in enumerate(record.requests, 1):
