@@ -18,30 +18,28 @@ CAPPED = (
 
 def gradebook(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
     items = [f"Q{n}" for n in range(200)]
-    scores = np.where(np.arange(200) % 2 == np.arange(100_000)[:, None] % 2, "", "1")
+    scores = np.where((np.arange(200) + np.arange(100_000)[:, None]) % 10 < 3, "1", "")
     scores[(scores == "1") & (rng.random(scores.shape) < 0.4)] = "0"
     book = pd.DataFrame(scores, columns=items)
     letters = rng.choice(list("абвгдежзиклмнопрстуф"), (len(book), 12))
     book.insert(0, "Name", ["".join(row[:5]) + " " + "".join(row[5:]) for row in letters])
     book.insert(0, "Email", [f"p{n}@school.test" for n in book.index])
     book.insert(0, "Student ID", [f"s{n}" for n in book.index])
-    return book, pd.DataFrame({"item": items, "skill": [f"k{n}" for n in range(200)]})
+    return book, pd.DataFrame({"item": items, "skill": [f"k{n % 100}" for n in range(200)]})
 
 
 def log(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
-    student, turn = np.divmod(np.arange(9_900_000), 100)
+    student, turn = np.divmod(np.arange(5_940_000), 60)
     item = (student + 997 * turn) % 100_000
     answers = {"student": "s" + pd.Series(student).astype(str), "item": item}
-    skills = {"item": range(100_000), "skill": [f"k{n % 200}" for n in range(100_000)]}
+    skills = {"item": range(100_000), "skill": [f"k{n % 100}" for n in range(100_000)]}
     table = pd.DataFrame(answers | {"score": rng.integers(2, size=len(item))})
     return table.sample(frac=1, random_state=0), pd.DataFrame(skills)
 
 
 def many_skills(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
     student, item = np.divmod(np.arange(1250 * 1250), 1250)
-    skills = pd.Series(
-        [";".join(f"k{(12 * j + k) % 16_000}" for k in range(20)) for j in range(1250)]
-    )
+    skills = pd.Series([";".join(f"k{(6 * j + k) % 8000}" for k in range(20)) for j in range(1250)])
     table = {"student": "s" + pd.Series(student).astype(str), "item": item}
     table |= {
         "score": rng.integers(2, size=len(item)),
@@ -51,9 +49,9 @@ def many_skills(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 EXPORTS = {
-    "A gradebook: 100,000 named students, 10 million answers, 200 skills": gradebook,
-    "A log: 99,000 students, 9.9 million answers, 100,000 items, 200 skills": log,
-    "A log with times: 1,250 students, 1,250 items, 15,000 skills": many_skills,
+    "A gradebook: 100,000 named students, 6 million answers, 100 skills": gradebook,
+    "A log: 99,000 students, 5.9 million answers, 100,000 items, 100 skills": log,
+    "A log with times: 1,250 students, 1,250 items, 7,500 skills": many_skills,
 }
 
 

@@ -21,11 +21,11 @@ LIMITS = {  # within all of which each command fits in 3 GB
     "bytes": 200_000_000,
     "cells": 30_000_000,
     "different texts": 1_000_000,
-    "answers": 10_000_000,
+    "answers": 6_000_000,
     "students": 100_000,
     "skills": 16_000,
-    "pairs of a student and a skill": 20_000_000,
-    "pairs of an item and a skill": 20_000_000,
+    "pairs of a student and a skill": 10_000_000,
+    "pairs of an item and a skill": 10_000_000,
 }
 _MARKING = ("threshold", "max_score", "duplicates", "clip")
 
