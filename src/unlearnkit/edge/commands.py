@@ -8,12 +8,7 @@ from typing import Any
 from unlearnkit import edge
 from unlearnkit._core.checks import COUNT, require_extra
 from unlearnkit._core.files import check_outputs, write_atomically
-from unlearnkit.edge.serving import (
-    FEW as FEW,
-    NOT_FORGOTTEN as NOT_FORGOTTEN,
-    as_json,
-    forget_class as forget_class,
-)
+from unlearnkit.edge.serving import as_json, forget_class as forget_class
 
 
 def pictures(*, dataset: str, folder: Path, label: str | None, count: int, test: bool) -> int:

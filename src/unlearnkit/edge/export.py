@@ -20,6 +20,7 @@ from unlearnkit.methods._support.copying import copy_of
 from unlearnkit.methods._support.head import find_head
 from unlearnkit.methods._support.request import check_images
 from unlearnkit.vision.networks.storage import card_of
+from unlearnkit.vision.unlearning.rows import is_multi_label
 
 TOLERANCE = 1e-3  # of a probability, in float
 MULTI_LABEL = "multi_label_classification"  # the problem_type, in the words of transformers
@@ -138,7 +139,7 @@ def _trace(model: nn.Module, images: Tensor, file: Path) -> None:
         del node.metadata_props[:]
     if card := card_of(model):
         notes = {name: json.dumps(value) for name, value in vars(card).items()}
-        if getattr(model, "multi_label", False):
+        if is_multi_label(model):
             notes["problem_type"] = MULTI_LABEL
         onnx.helper.set_model_props(proto, notes)
     onnx.save(proto, file)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +27,7 @@ from unlearnkit.vision.unlearning.repainting import (
 )
 from unlearnkit.vision.unlearning.stages import OR_HIDE, last_blocks
 
-MOST_FOUND = 1 / 3  # The attacks find up to a quarter of a class in networks that never saw it.
+MOST_FOUND = 1 / 3  # The attacks find nearly a fifth of a class in networks that never saw it.
 ENOUGH = 360  # real lessons need no stand-ins beside them. Nor do large ones: painting is slow
 SPARE, VIEWS = 72, 8  # stand-ins that are kept back, and the views of each that are measured on
 
@@ -80,10 +81,10 @@ def regrow_and_attack(
 def _plans(model: nn.Module, request: Request, settings: Mapping[str, Any]) -> list[Plan]:
     """The usual plan, and deeper ones. Settings that were given hold in each."""
     usual = plan_for(model, request.images, len(request.forgotten))
-    stage = len(last_blocks(model, request.images, 4 * usual.blocks))
-    deeper = [Plan(min(stage, times * usual.blocks), usual.keep, 4) for times in (1, 2)]
-    if is_large(require_card(model)):  # each try takes minutes
-        deeper = []
+    deeper = []
+    if not is_large(require_card(model)):  # or each try would take minutes
+        stage = len(last_blocks(model, request.images, 2 * usual.blocks))
+        deeper = [Plan(min(stage, times * usual.blocks), usual.keep, 4) for times in (1, 2)]
     given = {name: settings[name] for name in Plan._fields if settings.get(name) is not None}
     return list(dict.fromkeys(plan._replace(**given) for plan in (usual, *deeper)))
 
@@ -125,4 +126,6 @@ def _lessons(
 
 def _repeats(labels: Tensor) -> Tensor:
     """For each label, whether it came before."""
-    return (labels[:, None] == labels).tril(-1).any(dim=1)
+    repeats = torch.ones(len(labels), dtype=torch.bool)
+    repeats[np.unique(labels.numpy(), return_index=True)[1]] = False
+    return repeats
