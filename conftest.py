@@ -11,7 +11,8 @@ if "UNLEARNKIT_DATA" in os.environ:
     os.environ["UNLEARNKIT_TEST_DATA"] = os.environ.pop("UNLEARNKIT_DATA")
 REAL_DATA = os.environ.get("UNLEARNKIT_TEST_DATA")
 if "PYTEST_XDIST_WORKER" in os.environ:
-    os.environ["OMP_NUM_THREADS"] = "1"  # threads that compete for cores slow torch many times over
+    # Threads that compete for cores slow torch many times over, most of all if they spin to wait.
+    os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 CACHE = tempfile.TemporaryDirectory(prefix="unlearnkit-tests-")
 os.environ.update(UNLEARNKIT_OFFLINE="1", UNLEARNKIT_CACHE=CACHE.name, TQDM_DISABLE="1")
 os.environ["HF_HUB_OFFLINE"] = "1"

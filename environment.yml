@@ -39,7 +39,7 @@ dependencies:
   - hypothesis>=6.100
   - nbval>=0.11
   - pytest>=8
-  - pytest-xdist>=3.6
+  - pytest-xdist>=3.8
   - libarchive # its bsdtar unpacks the Math2015 archive
   - pip
   - pip:

@@ -5,6 +5,7 @@ import inspect
 import json
 import pkgutil
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import papermill
 import pytest
 from PIL import Image
 
-from unlearnkit import cd
+from unlearnkit import cd, vision
 from unlearnkit.cd.methods import SETTINGS
 from unlearnkit.methods.hif import ALPHA, BETA, STRENGTH
 
@@ -186,9 +187,15 @@ def test_the_clue_chapter_reruns_on_a_folder_of_pictures(tmp_path, digits):
     assert set(table["data"]) == {"photos"}
 
 
+@pytest.fixture
+def small_data(monkeypatch, digits):
+    """Whichever data set an example loads, it gets a small one."""
+    half = replace(digits, train=digits.train.sample(len(digits.train) // 2))
+    monkeypatch.setattr(vision, "load", lambda name: half)
+    monkeypatch.setattr(cd, "load", lambda name: cd.simulate(students=400, items=12))
+
+
 EMBEDDED = {
-    '"math2"': '"simulated"',
-    '"cifar10"': '"digits"',
     '"bird"': "2",
     'vision.pretrained("resnet20-cifar10")': "vision.train(data)",
 }
@@ -197,7 +204,7 @@ EMBEDDED = {
 @pytest.mark.parametrize(
     "page", ["README.md", "book/index.md", "book/reference/api.md", "book/reference/results.md"]
 )
-def test_the_examples_run(page, capsys, tmp_path, monkeypatch):
+def test_the_examples_run(page, small_data, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", text(page), re.DOTALL):
         for real, embedded in EMBEDDED.items():
@@ -248,15 +255,12 @@ OWN_METHOD = [  # what each example prints, and the most lines that it may take
     (r'"share": 1} +0\.000 ± 0\.000', 30),
 ]
 SMALLER = {
-    'cd.load("math2")': "cd.simulate(students=400, items=12)",
-    'cd.load("frcsub")': "cd.simulate(students=400, items=12)",
-    '"cifar10"': '"digits"',
     "people=60), forget=0.1": "people=20), 0.2, teaching=language.Teaching(steps=100)",
 }
 
 
 @pytest.mark.parametrize("number", range(len(OWN_METHOD)))
-def test_the_page_on_your_own_method_runs(number, capsys):
+def test_the_page_on_your_own_method_runs(number, small_data, capsys):
     examples = re.findall(r"```python\n(.*?)```", text("book/pages/own_method.md"), re.DOTALL)
     assert len(examples) == len(OWN_METHOD)
     example, (expected, lines) = examples[number], OWN_METHOD[number]

@@ -25,32 +25,29 @@ class Beliefs:
     """Whose each belief is, if a case can have several."""
 
     @cached_property
-    def _levels(self) -> NDArray[np.intp]:
-        return np.unique(self.belief, return_inverse=True)[1]
-
-    @cached_property
-    def _owners(self) -> list[NDArray[np.intp]]:
+    def _sides(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp], int]]:
+        """For the members, then the others: each belief's rank and case, and how many cases."""
+        rank = np.unique(self.belief, return_inverse=True)[1]
         owner = np.arange(len(self.belief)) if self.owner is None else self.owner
-        return [np.unique(owner[side], return_inverse=True)[1] for side in self._sides]
-
-    @property
-    def _sides(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        return self.member, ~self.member
+        sides = []
+        for side in (self.member, ~self.member):
+            cases, case = np.unique(owner[side], return_inverse=True)
+            sides.append((rank[side], case, len(cases)))
+        return sides
 
     def figure(self, rng: np.random.Generator | None = None) -> float:
         """The AUC, after resampling each side's cases if ``rng`` is given."""
         shares = []
-        for side, owner in zip(self._sides, self._owners, strict=True):
-            count = owner.max() + 1
-            draws = rng.multinomial(count, np.ones(count) / count)[owner] if rng else None
-            weight = np.bincount(self._levels[side], draws, self._levels.max() + 1)
+        for rank, case, count in self._sides:
+            draws = rng.multinomial(count, np.full(count, 1 / count))[case] if rng else None
+            weight = np.bincount(rank, draws, len(self.belief))
             shares.append(weight / weight.sum())
         members, others = shares
         return float(members @ (others.cumsum() - others / 2))
 
     def p_value(self) -> float:
         """By Mann and Whitney's test, which is exact for a handful, if each case has one belief."""
-        sides = (self.belief[side] for side in self._sides)
+        sides = self.belief[self.member], self.belief[~self.member]
         return float(mannwhitneyu(*sides).pvalue) if self.owner is None else 1.0
 
     def found(self, false_alarms: float = 0.01) -> float:
