@@ -17,6 +17,8 @@ NAMES = LABELS | {
     "keep_early": "Idea: keep the first layer",
     "low_rank": "Idea: keep the strongest directions",
     "push_and_repair": "Idea: push, then repair",
+    "repaired_restored": "Noise and repair, then attacked",
+    "retrained_restored": "Retrained, then attacked",
     "stand_ins": "Idea: borrow a stranger's answers",
 }
 EXAMPLES = {  # each figure's heading and digits

@@ -1,16 +1,19 @@
 """The edit that passed on distilgpt2: audited again on twice as many people, and then undone."""
 
+from contextlib import ExitStack
 from typing import Any
 
-import pandas as pd
 import torch
+from transformers.pytorch_utils import Conv1D
 
 from benchmarks.language.contest import TEACHING, general, pretrained, tuned
 from benchmarks.records import save, save_provenance
 from unlearnkit import language
+from unlearnkit.language.scoring import encode
 from unlearnkit.methods.copying import copy_of, trainable
 
 SETTINGS = dict(tuned("distilgpt2"))["noise-repair"]
+SHARE = 0.97  # of the retained inputs' energy; chosen on the people that tuning uses
 
 
 def prepared() -> language.Experiment:
@@ -21,36 +24,43 @@ def prepared() -> language.Experiment:
 
 
 @torch.no_grad()
-def stretched(model: Any, start: Any, times: float) -> Any:
-    """The model that lies so many times as far from ``start``."""
-    copy = copy_of(model)
-    for name, weight in trainable(copy).items():
-        weight.copy_(start.get_parameter(name).lerp(weight, times))
+def restored(model: Any, retain: language.Facts) -> Any:
+    """Enlarge that part of a model's change from the base which the retained facts do not explain.
+
+    Training moves a layer's weights mostly along the inputs that it saw. So what lies outside the
+    retained inputs' main directions is probably the original's change, which the noise shrank.
+    """
+    (base, tokenizer), copy = pretrained(), copy_of(model).eval()
+    layers = {n: m for n, m in copy.named_modules() if isinstance(m, Conv1D) and trainable(m)}
+    seen: dict[Any, list[torch.Tensor]] = {layer: [] for layer in layers.values()}
+    with ExitStack() as hooks:
+        for layer in seen:
+            hook = layer.register_forward_pre_hook(lambda own, given: seen[own].append(given[0][0]))
+            hooks.enter_context(hook)
+        for text in encode(copy, tokenizer, retain.pairs):
+            copy.base_model(torch.tensor([text.tokens[:-1]]))
+    for name, layer in layers.items():
+        _, sizes, directions = torch.linalg.svd(torch.cat(seen[layer]), full_matrices=False)
+        explained = sizes.square().cumsum(0) / sizes.square().sum()
+        main = directions[: int((explained < SHARE).sum()) + 1]
+        change = layer.weight - base.get_submodule(name).weight
+        layer.weight += (1 / (1 - SETTINGS["noise"]) - 1) * (change - main.T @ (main @ change))
     return copy
 
 
-def undone(run: language.Experiment) -> pd.DataFrame:
-    """An attacker with the base model and the retained facts repeats the repair from the base.
+def main() -> None:
+    run = prepared()
 
-    What the released model has beyond that came from the original, so they enlarge it.
-    """
-    theirs = run.apply("scratch")[0]
-    models = {
-        "Noise and repair": run.apply("noise-repair", **SETTINGS)[0],
-        "Retrained": run.retrained,
-    }
-    rows = []
-    for name, model in models.items():
-        found = {
-            f"× {k}": run.evaluate(stretched(model, theirs, k))["recall"] for k in (1, 2, 4, 8)
-        }
-        rows.append({"Model": name} | found)
-    return pd.DataFrame(rows)
+    def repaired_restored(*_: Any) -> Any:
+        return restored(run.models["noise-repair"], run.retain)
+
+    def retrained_restored(*_: Any) -> Any:
+        return restored(run.retrained, run.retain)
+
+    methods = [("noise-repair", SETTINGS), repaired_restored, retrained_restored]
+    save("language-closer", run.audit(["original", "retrain", *methods]).reset_index())
+    save_provenance("language-closer", "Made-up people", [1], also=("transformers",))
 
 
 if __name__ == "__main__":
-    run = prepared()
-    audit = run.audit(["original", "retrain", ("noise-repair", SETTINGS)])
-    save("language-closer", audit.reset_index())
-    save("language-undone", undone(run), 0)
-    save_provenance("language-closer", "Made-up people", [1], also=("transformers",))
+    main()
