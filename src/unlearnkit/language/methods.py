@@ -288,7 +288,7 @@ Or name one of these, and know what it left behind in our runs:
   ga, rmu, hif: many of the facts, and more after a little training on other facts.
   graddiff, npo: facts that come back after such training, and answers that are oddly unlikely.
   simnpo, undo: losses that show who was forgotten, and on some models a part of the facts.
-  noise-repair: the least, if it is given base=. An attacker can still tell who was forgotten.
+  noise-repair: the least, if it is given base=. Its losses still hint at who was forgotten.
   filter: everything. Another wording gets the answer, and the model's files list the facts."""
 
 
