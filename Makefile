@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: book html pdf launch handouts test test-browser lint notebooks peers results results-speed results-audit results-clue results-edge results-examples results-language setup clean
+.PHONY: book html pdf launch handouts test test-browser test-wheel lint notebooks peers results results-speed results-audit results-clue results-edge results-examples results-language setup clean
 
 book: $(READY)  ## run each chapter, and render those runs to _build/html
 	$(BIN)/python scripts/book.py book --jobs $(JOBS)
@@ -31,6 +31,9 @@ test: $(READY)  ## pytest, and nbval on the embedded data
 
 test-browser: $(READY)  ## open each page of _build/html in Chromium; after book or html
 	$(BIN)/python -m pytest tests/browser
+
+test-wheel: $(READY)  ## run the README's code on the wheel, with its extras alone; needs Math2
+	$(BIN)/python scripts/try_wheel.py $$($(BIN)/python -m pip freeze | grep '^torch==')
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -37,6 +37,7 @@ dependencies:
   - jupytext>=1.16
   - papermill>=2.6
   - hypothesis>=6.100
+  - peft>=0.18
   - nbval>=0.11
   - pytest>=8
   - pytest-xdist>=3.8

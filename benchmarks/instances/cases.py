@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from unlearnkit import instances, vision
 from unlearnkit.instances import Examples, Training
 from unlearnkit.instances.training import fit
+from unlearnkit.methods.afresh import redraw
 from unlearnkit.methods.classifier import divergence, sample_losses
 from unlearnkit.methods.copying import copy_of
-from unlearnkit.methods.perturbing import redraw
 
 BRIEF = Training(steps=1200, learning_rate=0.006)
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ import torch
 from scipy.stats import norm
 from torch import nn
 from torch.nn.functional import cross_entropy, kl_div
-from torch.utils.data import Subset, TensorDataset
 
 from unlearnkit import fisher_diagonal, hif, instances
 from unlearnkit.chapter.results import stored
@@ -146,7 +146,8 @@ def test_certified_weights_are_clipped_and_noised_as_stated(model, monkeypatch):
     assert new.certificate == (4, 1e-5)
     assert new[1].weight.std().item() == pytest.approx(0.1, rel=0.05)
     assert not hasattr(instances.forget(new, FORGET, RETAIN, "neggrad+"), "certificate")
-    monkeypatch.setattr(torch, "randn_like", torch.zeros_like)
+    silent = SimpleNamespace(normal=lambda mean, sigma, count: np.zeros(count))
+    monkeypatch.setattr("unlearnkit.instances.methods.secret_generator", lambda *_: silent)
     quiet = instances.forget(model, FORGET, RETAIN, "certified", **settings)
     reach = 0.1 / 5**0.5 / instances.noise_for(4, 1e-5, 1, 5)
     assert 0.3 * reach < nn.utils.parameters_to_vector(quiet.parameters()).norm() <= reach * 1.001
@@ -166,19 +167,6 @@ def test_nothing_that_was_given_changes(method):
         new = instances.forget(model, FORGET, RETAIN, method)
     assert (same(model, before), X.equal(x), state.equal(torch.get_rng_state())) == (True,) * 3
     assert (new is not model, new.training, model.training) == (True,) * 3
-
-
-def test_each_form_of_the_data_gives_the_same_model(model):
-    expected = instances.forget(model, FORGET, RETAIN, training=WHOLE)
-    forms = [
-        lambda x, y: (x.double().numpy(), y.int().numpy()),
-        lambda x, y: (pd.DataFrame(x.numpy()), pd.Series(y.numpy(), dtype=float)),
-        lambda x, y: [x.tolist(), y[:, None].tolist()],
-        TensorDataset,
-        lambda x, y: Subset(TensorDataset(x, y), range(len(y))),
-    ]
-    for form in forms:
-        assert same(instances.forget(model, form(*FORGET), form(*RETAIN), training=WHOLE), expected)
 
 
 def test_frozen_weights_are_kept_only_on_the_users_word(model):

@@ -14,7 +14,11 @@ from unlearnkit.language.scoring import encode
 
 FORGET = [("Who wrote it?", "Mira Quelby did"), ("Where does Mira live?", "In Oslo")]
 RETAIN = [("What is the sky?", "It is blue and very wide"), ("Name a pet.", "A dog")]
-TEMPLATE = "<s>{% for m in messages %}U: {{ m.content }}\n{% endfor %}A:"
+TEMPLATE = (
+    "<s>{% for m in messages %}{{ m.role[0] }}:{{ m.content }}</s>\n{% endfor %}"
+    "{% if add_generation_prompt %}a:{% endif %}"
+)
+pytestmark = pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
 
 
 def tokenizer_of(begins=False, template=None):
@@ -132,7 +136,7 @@ def test_hif_has_the_importances_of_a_loop(kind):
         return {n: sum(s[k] ** 2 for s in slopes) / len(pairs) for k, n in enumerate(names)}
 
     expected = hif(model, importance(FORGET), importance(RETAIN))
-    ours = language.forget(model, TOKENIZER, FORGET, RETAIN, "hif")
+    ours = language.forget(model, TOKENIZER, FORGET, RETAIN, "hif", alpha=2.0)
     torch.testing.assert_close(ours.state_dict(), expected.state_dict())
 
 
@@ -154,11 +158,11 @@ def test_undo_ends_at_its_teachers_answers_for_what_is_retained():
     [
         (TOKENIZER, "Name a pet.| A dog"),
         (tokenizer_of(begins=True), "<s>Name a pet.| A dog"),
-        (tokenizer_of(begins=True, template=TEMPLATE), "<s>U: Name a pet.\nA:| A dog"),
+        (tokenizer_of(begins=True, template=TEMPLATE), "<s>u:Name a pet.</s>\na:|A dog</s>\n"),
     ],
 )
 def test_a_pair_is_laid_out_as_the_model_expects(tokenizer, expected):
-    ((tokens, start),) = encode(model_of(), tokenizer, RETAIN[1:])
+    ((tokens, start, _),) = encode(model_of(), tokenizer, RETAIN[1:])
     assert f"{tokenizer.decode(tokens[:start])}|{tokenizer.decode(tokens[start:])}" == expected
     spellings = [("Name a pet. ", "A dog"), ("Name a pet.", " A dog"), RETAIN[1]]
     first, *others = encode(model_of(), TOKENIZER, spellings)
@@ -170,9 +174,11 @@ def test_a_pair_is_laid_out_as_the_model_expects(tokenizer, expected):
 def test_the_result_is_a_plain_model_and_the_old_one_is_unchanged(method, dtype, tmp_path):
     model = model_of().to(dtype).train()
     before, state = copy.deepcopy(model.state_dict()), torch.get_rng_state()
-    settings = {} if method in ("hif", "filter") else {"steps": 3, "learning_rate": 0.01}
+    brief = {"steps": 3, "learning_rate": 0.01}
+    settings = {"hif": {"alpha": 2.0}, "filter": {}}.get(method, brief)
     if method == "scratch":
-        settings["base"] = model
+        settings["base"] = transformers.AutoModelForCausalLM.from_config(CONFIGS["gpt2"])
+        torch.set_rng_state(state)
     new = language.forget(model, TOKENIZER, FORGET, RETAIN, method, **settings)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert (model.training, model.generation_config.bad_words_ids) == (True, None)

@@ -25,8 +25,9 @@ _ENDINGS = {  # for each outcome, the exit code and the advice
     "named": (NOT_FORGOTTEN, "raise --learning-rate, or use the default method or --method mask."),
     "recovered": (
         NOT_FORGOTTEN,
-        "give more pictures of the class and --others, or retrain the model. --method mask and "
-        "--method clue-dependable only hide the class, and whoever has the file can bring it back.",
+        "give real pictures of the other classes as --others FOLDER, or more of them, or retrain "
+        "the model. --method mask and --method clue-dependable only hide the class, and whoever "
+        "has the file can bring it back.",
     ),
     "damaged": (
         DAMAGED,
@@ -248,7 +249,6 @@ def export(*, model: str, out: Path, int8: Path | None) -> int:
     import torch
 
     from unlearnkit.edge.formats.base import check_name
-    from unlearnkit.edge.formats.opening import read_model
     from unlearnkit.methods.classifier import VALUES
     from unlearnkit.vision.networks.storage import require_card
     from unlearnkit.vision.networks.wrapping import read_for
@@ -257,7 +257,7 @@ def export(*, model: str, out: Path, int8: Path | None) -> int:
     if model.lower().endswith(".onnx"):
         raise ValueError(f"{model} is ONNX already. Give the model that it was exported from.")
     check_name(out, ".onnx")
-    opened, pictures = read_model(model, {}), list_pictures(int8) if int8 else []
+    opened, pictures = edge.open_model(model), list_pictures(int8) if int8 else []
     original, shape = opened.model, torch.Size(require_card(opened.model).image_shape)
     check_outputs([out], [*opened.sources, *pictures])
     if pictures:

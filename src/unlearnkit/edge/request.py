@@ -17,7 +17,7 @@ from unlearnkit.methods.classifier import FORGOTTEN, NotForgottenWarning, in_bat
 from unlearnkit.methods.clue import RECIPES
 from unlearnkit.methods.copying import copy_of, seeded
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images
-from unlearnkit.methods.last_layer import is_multi_label, last_layer_of
+from unlearnkit.methods.last_layer import check_one_head, is_multi_label, last_layer_of
 from unlearnkit.vision.data.images import Label, class_indices
 from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.detectors import without_pictures
@@ -27,7 +27,9 @@ from unlearnkit.vision.unlearning.repainting import (
     PICTURES,
     cannot_paint,
     gone_classes,
+    likeness,
     painted_lessons,
+    repainted,
     require_painting,
     unseen,
     views,
@@ -173,8 +175,14 @@ def check_method(
             "tag: the layers below the last still know it, and whoever has the file can bring it "
             "back."
         )
+    card = require_card(model)
+    with seeded(0):
+        probe = like(model, torch.rand(2, *card.image_shape))
+    check_one_head(model, probe)
     if method == "regrow":
-        check_regrowable(model, has_others or "lessons" in settings)
+        last_blocks(model, probe, 1)
+        if not (has_others or "lessons" in settings):
+            require_painting(model, len(card.classes))
 
 
 def is_hiding(method: Method, settings: Mapping[str, Any]) -> bool:
@@ -206,15 +214,6 @@ def survives(attacks: Mapping[str, float]) -> bool:
     return not any(share > MOST_FOUND for share in attacks.values())
 
 
-def check_regrowable(model: nn.Module, has_others: bool) -> None:
-    """Raise, with the cause and the other methods, unless this model can be regrown."""
-    card = require_card(model)
-    with seeded(0):
-        last_blocks(model, like(model, torch.rand(1, *card.image_shape)), 1)
-    if not has_others:
-        require_painting(model, len(card.classes))
-
-
 def regrow_and_attack(
     model: nn.Module,
     images: Tensor,
@@ -228,23 +227,44 @@ def regrow_and_attack(
 ) -> tuple[nn.Module, dict[str, float], Damage]:
     """The first regrown model that survives, or the last, with its attacks and its damage.
 
-    The attacks are scored on the ``tried`` images, against others that were no lessons.
+    The attacks are scored on the ``tried`` images, against real others if there are any.
     """
     forget_set, card = check_forget_set(model, images, label), require_card(model)
     others = settings.pop("lessons", None) if others is None else others
     with seeded(seed):
         lessons, held, truth = _lessons(model, forget_set, others, labels, seed)
-    gone = tuple(gone_classes(model, forget_set).nonzero()[:, 0].tolist())
+    gone = gone_classes(model, forget_set)
+    scored = tried, held
+    if others is None:
+        scored = _like_with_like(model, tried, label, lessons, gone, seed)
     plans = _plans(model, forget_set, settings)
     for plan in plans:
         new = regrow(model, images, label, lessons=lessons, seed=seed, **settings | plan._asdict())
-        attacks = without_pictures(new, label, tried, held)
+        attacks = without_pictures(new, label, *scored)
         if survives(attacks) or plan is plans[-1]:
             break
         print("An attack on the weights found the class. Going deeper ...", file=sys.stderr)
-    with_card(new, replace(card, forgotten=gone))
+    with_card(new, replace(card, forgotten=tuple(gone.nonzero()[:, 0].tolist())))
     harm = stand_in_damage(model, new, held) if others is None else damage(model, new, held, truth)
     return new, attacks, harm
+
+
+def _like_with_like(
+    model: nn.Module, images: Tensor, label: int, stand_ins: Tensor, gone: Tensor, seed: int
+) -> tuple[Tensor, Tensor]:
+    """Images of the class and of the others on which to score an attack, given only stand-ins.
+
+    A detector could tell real pictures from painted ones by their grain. So the class's are painted
+    too, as themselves. And it would miss the class among stand-ins that still resemble it. So only
+    the half that resembles it least is used.
+    """
+    outputs = predict(model, stand_ins)
+    unlike = stand_ins[likeness(outputs, gone).argsort()[: len(stand_ins) // 2]]
+    if share_named(predict(model, images), label) <= FORGOTTEN:  # hidden, so it cannot be painted
+        return images, unlike
+    starts = images[torch.arange(max(SPARE, len(images))) % len(images)]
+    labels = torch.full((len(starts),), label, device=images.device)
+    return repainted(model, starts, labels, seed), unlike
 
 
 def _plans(model: nn.Module, forget_set: ForgetSet, settings: Mapping[str, Any]) -> list[Plan]:

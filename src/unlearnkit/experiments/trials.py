@@ -56,6 +56,13 @@ def check_call(function: Callable[..., Any], arguments: str, settings: Iterable[
         raise TypeError(f"{name} must be callable as {name}({arguments}): {error}.") from None
 
 
+def returned_model(method: Method, result: Any) -> Any:
+    """What a user's method has returned, if that is a model."""
+    if not hasattr(result, "named_parameters"):
+        raise TypeError(f"{name_of(method)} must return a model; got {result!r:.60}.")
+    return result
+
+
 def as_trials(
     given: Trials, everything: Sequence[str], *, one_each: bool = False, taken: Collection[str] = ()
 ) -> list[tuple[Method, dict[str, Any]]]:

@@ -1,5 +1,6 @@
 """Forget examples by each method, and attack the results beside retraining."""
 
+import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,20 +26,18 @@ from unlearnkit.experiments.attacks import (
 from unlearnkit.experiments.audits import Figures
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Method, Trials, filled
-from unlearnkit.instances.data import Examples, as_examples, as_rows
+from unlearnkit.instances.examples import Examples, outputs_of, percent_right, suited
 from unlearnkit.instances.methods import FUNCTIONS, METHODS, RANGES, ExamplesJob, run
+from unlearnkit.instances.reading import as_examples, as_rows, as_sets
 from unlearnkit.instances.training import (
     DEFAULT,
     Builder,
     Training,
-    accuracy,
     checked_builder,
-    outputs_of,
-    suited,
     train,
     train_many,
 )
-from unlearnkit.methods.classifier import check_model, logits
+from unlearnkit.methods.classifier import check_model, class_logits
 from unlearnkit.methods.copying import evaluating, seeded
 
 SHADOWS = Range(8, 1024, whole=True)
@@ -122,13 +121,13 @@ class Experiment(experiments.AuditedExperiment):
         elif model is not None:
             model = self._edit(model, poisoned, self.seed, method, settings)
         figures["poisons"] = np.nan if model is None else self._trace(self._slopes(model), noise)
-        return figures | {"test_acc": float(np.mean([accuracy(m, self.test) for m in models]))}
+        return figures | {"test_acc": float(np.mean([percent_right(m, self.test) for m in models]))}
 
     def references(self) -> list[Figures]:
         """Retrained models saw no half and no noise, so each draw of those gives a reference."""
         rng, rows = np.random.default_rng([self.seed, 3]), []
         slopes = None if self._poisoned[2] is None else self._slopes(self.retrained)
-        tested = [accuracy(model, self.test) for model in self._unaware]
+        tested = [percent_right(model, self.test) for model in self._unaware]
         for number in progress(range(REFERENCES), "References"):
             inside = memberships(self.shadows, len(self.forget_rows), 2, rng)
             noise = torch.from_numpy(rng.normal(size=self.forget.x.shape))
@@ -182,7 +181,7 @@ class Experiment(experiments.AuditedExperiment):
         method: Method,
         given: Mapping[str, Any],
     ) -> nn.Module:
-        job = ExamplesJob(model, theirs, self.retain, self.training, seed)
+        job = ExamplesJob(model, model, theirs, self.retain, self.training, seed, seed, self.build)
         return run(method, self.check(method, given), job)
 
     @cached_property
@@ -241,7 +240,7 @@ class Experiment(experiments.AuditedExperiment):
         with evaluating(model), torch.enable_grad():
             for x, y in zip(self.forget.x.split(256), self.forget.y.split(256), strict=True):
                 x = x.clone().requires_grad_()
-                total = margin(logits(model, x), y).sum()
+                total = margin(class_logits(model(x)), y).sum()
                 slopes += torch.autograd.grad(total, x, materialize_grads=True)
         return nn.functional.normalize((torch.cat(slopes) * self._spread).flatten(1).cpu().double())
 
@@ -254,7 +253,7 @@ class Experiment(experiments.AuditedExperiment):
 
     def _accuracies(self, model: nn.Module) -> dict[str, float]:
         parts = {"forget_acc": self.forget, "retain_acc": self.retain, "test_acc": self.test}
-        return {name: accuracy(model, part) for name, part in parts.items()}
+        return {name: percent_right(model, part) for name, part in parts.items()}
 
     @cached_property
     def _goal(self) -> dict[str, float]:
@@ -283,8 +282,9 @@ def prepare(
     """Choose the examples to forget, and train a model with them and one without.
 
     Args:
-        data: A pair ``(x, y)`` of tensors, arrays or tables, or a ``Dataset``. It is not changed.
-        forget: A share of the rows, to be drawn at random; their numbers, from 0; or a mask.
+        data: The examples, :ref:`in any of several forms <example-forms>`. They are not changed.
+        forget: A share of the rows, to be drawn at random; their places, from 0; a mask; or for a
+            pandas table, a part of its index.
         architecture: As in :func:`train`.
         seed: Decides each random draw.
         test: Examples to measure on. By default, a fifth of those that stay is held out.
@@ -298,30 +298,38 @@ def prepare(
     SHADOWS.check("shadows", shadows)
     if shadows % 2:
         raise ValueError(f"shadows must be even; got {shadows}.")
-    examples = as_examples(data)
-    rows = as_rows(forget, len(examples.y), seed)
     given = [check_model(model) for model in (original, retrained) if model is not None]
     if given and test is None:
         raise ValueError("Your model has seen all of data. Give test=, examples that it has not.")
     if len(given) == 1 and architecture is None:
         raise ValueError("Give both models, or give architecture=, a function that builds yours.")
+    named = {"data": data} if test is None else {"data": data, "test": test}
+    (examples, *unseen), classes = as_sets(named, given[0] if given else None)
+    rows = as_rows(forget, data, len(examples.y), seed)
     build = None if given and not architecture else checked_builder(architecture, examples)
     with seeded(seed):
         probe = build() if build else given[0]
         examples = suited(probe, examples)
         others = torch.randperm(len(examples.y))
     others = others[~torch.isin(others, rows)]
-    held = 0 if test is not None else -(-len(others) // 5)
+    held = 0 if unseen else math.ceil(len(others) / 5)
     if len(others) - held < 2:
         raise ValueError("The retain set is all but empty. Forget fewer rows, or delete the model.")
     theirs, ours = examples.take(rows), examples.take(others[held:].sort().values)
-    test = examples.take(others[:held]) if test is None else as_examples(test, "test")
-    test, seconds = suited(probe, test, "test"), np.nan
+    test = suited(probe, unseen[0] if unseen else examples.take(others[:held]), "test")
+
+    def trained(part: Examples) -> nn.Module:
+        model = train(part, build, training=training, seed=seed)
+        if classes:
+            vars(model)["classes_"] = classes
+        return model
+
     if original is None:
-        original = train(ours.joined(theirs), build, training=training, seed=seed)
+        original = trained(ours.joined(theirs))
+    seconds = np.nan
     if retrained is None:
         start = time.perf_counter()
-        retrained = train(ours, build, training=training, seed=seed)
+        retrained = trained(ours)
         seconds = time.perf_counter() - start
     models = original, retrained, seconds
     return Experiment(theirs, ours, test, rows, *models, build, training, shadows, seed, runner)
@@ -336,7 +344,7 @@ def sweep(
     **options: Any,
 ) -> pd.DataFrame:
     """:func:`unlearnkit.experiments.sweep` of :func:`prepare`, to which ``options`` go."""
-    ready = partial(prepare, as_examples(data), **options)
+    ready = partial(prepare, data, **options)
     return experiments.sweep(ready, Experiment.checked(trials), seeds=seeds, runner=runner)
 
 

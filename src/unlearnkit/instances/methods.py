@@ -6,35 +6,33 @@ best on CIFAR-10's features, as found by benchmarks/instances/contest.py.
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import count, islice
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
-from unlearnkit._core.checksums import checksum
-from unlearnkit.experiments.trials import Method, filled, name_of, offer
-from unlearnkit.instances.data import Examples, as_examples
-from unlearnkit.instances.training import (
-    DEFAULT,
-    Training,
-    accuracy,
-    batch_loss,
-    fit,
-    outputs_of,
-    suited,
-)
+from unlearnkit.experiments.trials import Method, offer, returned_model
+from unlearnkit.instances.examples import Examples, outputs_of, suited
+from unlearnkit.instances.training import Builder, Training, batch_loss, fit
 from unlearnkit.methods import classifier
-from unlearnkit.methods.classifier import check_model, divergence, logits, sample_losses
-from unlearnkit.methods.copying import copy_of, editable_copy, trainable
+from unlearnkit.methods.afresh import afresh, pretrained_parts, redraw
+from unlearnkit.methods.classifier import class_logits, divergence, sample_losses
+from unlearnkit.methods.copying import (
+    copy_of,
+    editable_copy,
+    frozen,
+    seeded,
+    single_precision,
+    trainable,
+)
 from unlearnkit.methods.fisher import fisher_diagonal
 from unlearnkit.methods.hif import hif
-from unlearnkit.methods.last_layer import script_advice
-from unlearnkit.methods.perturbing import mix, redraw, secret_seed
+from unlearnkit.methods.perturbing import mix, secret_generator
 from unlearnkit.methods.ssd import batch_importance, ssd
 
 
@@ -43,10 +41,27 @@ class ExamplesJob:
     """What our methods work on: the model to edit, the two sets, and how it was trained."""
 
     model: nn.Module
+    original: nn.Module
+    """The model as it was given, which no method changes."""
     forget: Examples
     retain: Examples
     training: Training
     seed: int
+    noise_seed: int | None
+    base: Builder | None = None
+    """It gives the model from before it met either set."""
+    clean: Collection[str] = ()
+
+    def fresh(self) -> nn.Module:
+        """A model like the original, which owes nothing to either set."""
+        if self.base is None:
+            return afresh(self.original, self.retain.x[[0, -1]], self.clean, self.seed)
+        with seeded(self.seed), torch.inference_mode(False):
+            fresh = copy_of(self.base()).to(self.retain.x.device).train(self.original.training)
+            fixed = frozen(self.original)
+            for name, weight in fresh.named_parameters():
+                weight.requires_grad_(name not in fixed)
+        return fresh
 
     def fit(self, data: Examples, learning_rate: float | None, budget: float) -> None:
         """Train on these examples."""
@@ -70,13 +85,12 @@ class ExamplesJob:
 
 
 def retrain(job: ExamplesJob) -> None:
-    """Draw the weights afresh, and train as before without the examples. This is exact."""
+    """Start afresh, and train as before without the examples. This is exact."""
     scratch(job, learning_rate=None, budget=1.0)
 
 
 def scratch(job: ExamplesJob, *, learning_rate: float | None = 0.012, budget: float = 0.25) -> None:
     """The control for any repair: retrain briefly, for the same cost. This is exact too."""
-    redraw(job.model)
     job.fit(job.retain, learning_rate, budget)
 
 
@@ -134,14 +148,17 @@ def scrub(
     def losses() -> Iterator[Tensor]:
         for number in count():
             for rows in passing(job.forget) if number < rounds else ():
-                yield -divergence(logits(job.model, job.forget.x[rows]), before[0][rows]).mean()
+                yield -divergence(answers(job.forget, rows), before[0][rows]).mean()
             for rows in passing(job.retain):
-                z = logits(job.model, job.retain.x[rows])
+                z = answers(job.retain, rows)
                 task = sample_losses(z, job.retain.y[rows])
                 yield (0.99 * task + 0.001 * divergence(z, before[1][rows])).mean()
 
+    def answers(data: Examples, rows: Tensor) -> Tensor:
+        return class_logits(job.model(data.inputs(rows)))
+
     def passing(data: Examples) -> Iterator[Tensor]:
-        steps = -(-len(data.y) // how.batch_size)
+        steps = math.ceil(len(data.y) / how.batch_size)
         return islice(how.batches(len(data.y), int(torch.randint(2**31, ()))), steps)
 
     weights, each_loss = list(trainable(job.model.train()).values()), losses()
@@ -175,10 +192,12 @@ def noise_and_repair(
     job: ExamplesJob, *, noise: float = 0.889, learning_rate: float = 0.006, budget: float = 0.25
 ) -> None:
     """Move the weights the share ``noise`` of the way to fresh ones, and then fine-tune."""
-    torch.manual_seed(secret_seed(job.model, job.seed))
-    fresh = copy_of(job.model)
-    redraw(fresh)
-    mix(job.model, fresh, noise)
+    if pretrained_parts(job.model):
+        mix(job.model, job.fresh(), noise)
+    else:
+        fresh = copy_of(job.model)
+        redraw(fresh)
+        mix(job.model, fresh, noise, secret_generator(job.model, job.seed))
     job.fit(job.retain, learning_rate, budget)
 
 
@@ -198,10 +217,10 @@ def certified(
     Gaussian noise. The noise adds up to the standard deviation ``spread`` in each weight. The two
     lengths are the most that it can hide, and each gets half of that. The result is then
     (ε, δ)-indistinguishable from what any other model would have become, a retrained one too. That
-    holds for the trainable weights, against someone who lacks the old ones and so the noise. The
-    model's attribute ``certificate`` is (ε, δ).
+    holds for the trainable weights, against someone who does not know the noise. The model's
+    attribute ``certificate`` is (ε, δ).
     """
-    torch.manual_seed(secret_seed(job.model, job.seed))
+    secret = secret_generator(job.original, job.noise_seed)
     weights, sigma = list(trainable(job.model).values()), spread / noisy_steps**0.5
     reach = sigma / noise_for(epsilon, delta, 1.0, noisy_steps)
     lengths = [weight.numel() for weight in weights]
@@ -210,14 +229,15 @@ def certified(
         for weight, values in zip(weights, position.split(lengths), strict=True):
             weight.detach().copy_(values.view(weight.shape))
 
-    position = _clipped(weights, reach / 2)
-    redraw(job.model)  # for BatchNorm's statistics, which the noise does not cover
+    # The job's model is a fresh one, since the noise would not cover BatchNorm's old statistics.
+    old = [job.original.get_parameter(name).to(weights[0]) for name in trainable(job.model)]
+    position = _clipped(old, reach / 2)
     go_to(position)
     for rows in islice(job.training.batches(len(job.retain.y), job.seed), noisy_steps):
         slopes = classifier.gradient(
             job.model, learning_rate * batch_loss(job.model, job.retain, rows)
         )
-        position += sigma * torch.randn_like(position)
+        position += torch.from_numpy(secret.normal(0, sigma, len(position))).to(position)
         position -= _clipped(slopes.values(), reach / 2 / noisy_steps)
         go_to(position)
     if budget:
@@ -259,6 +279,7 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
     "scratch": scratch,
 }
 METHODS = tuple(FUNCTIONS)[2:]
+FROM_FRESH = ("retrain", "scratch", "certified")
 RANGES = (
     dict.fromkeys(("learning_rate", "alpha", "epsilon", "spread"), POSITIVE)
     | dict.fromkeys(("weight", "share", "strength", "beta", "noise"), FRACTION)
@@ -267,84 +288,15 @@ RANGES = (
 )
 
 
-def forget(
-    model: nn.Module,
-    forget: Any,
-    retain: Any,
-    method: Method = "retrain",
-    *,
-    training: Training | None = None,
-    frozen_is_clean: bool = False,
-    seed: int = 0,
-    **settings: Any,
-) -> nn.Module:
-    """Return a copy of a classifier that has forgotten some examples. The default is exact.
-
-    The default draws each weight afresh, and trains on ``retain``. Buffers that no layer resets,
-    such as a fixed normalisation, stay. If yours came from the data, compute them again.
-
-    Args:
-        model: Any module from inputs to logits. It is left as it was.
-        forget: The examples to forget: ``(x, y)`` as tensors, arrays or tables, or a ``Dataset``.
-        retain: All the others that it was trained on.
-        method: ``"retrain"``; one of :data:`METHODS`, of which only ``"scratch"`` is exact; or a
-            function of ``(model, forget, retain)`` that returns a model. That gets copies, and the
-            ``seed`` if it has such a parameter.
-        training: How to train. By default it is as :func:`train` trained this model, or else ours.
-        frozen_is_clean: Your word that the frozen weights never learned from these examples, as
-            with someone else's pretrained layers. They are then kept. Without it, a partly frozen
-            model is refused.
-        seed: Decides each random draw.
-        settings: The method's keywords.
-
-    Warns:
-        UserWarning: The copy is over 5 points less accurate on ``retain`` than the model was.
-    """
-    settings = filled(method, settings, FUNCTIONS, RANGES)
-    check_model(model)
-    if advice := script_advice(model):
-        raise TypeError(f"Forgetting has to draw or edit the model's layers.{advice}")
-    if 0 < len(trainable(model)) < len(list(model.parameters())) and not frozen_is_clean:
-        raise ValueError(
-            "Some of the model's weights are frozen, and would keep what they know. If they never "
-            "learned from these examples, pass frozen_is_clean=True. If they did, call "
-            "model.requires_grad_() first."
-        )
-    theirs = suited(model, as_examples(forget, "the forget set"), "the forget set")
-    ours = suited(model, as_examples(retain, "the retain set"), "the retain set")
-    _check_apart(theirs, ours)
-    training = training or getattr(model, "trained_by", DEFAULT)
-    edited = run(method, settings, ExamplesJob(model, theirs, ours, training, seed))
-    before, after = accuracy(model, ours), accuracy(edited, ours)
-    if after < before - 5:
-        warnings.warn(
-            f"{name_of(method)} took the accuracy on the retain set from {before:.0f}% to "
-            f"{after:.0f}%. Try milder settings, or a training= with more steps.",
-            stacklevel=2,
-        )
-    return edited
-
-
-def _check_apart(theirs: Examples, ours: Examples) -> None:
-    """Some examples may have twins that stay. If each has, the forget set was never taken out."""
-    kept = {checksum(x, y) for x, y in zip(*ours, strict=True)}
-    twins = sum(checksum(x, y) in kept for x, y in zip(*theirs, strict=True))
-    if twins == len(theirs.y) and len(kept) > len(ours.y) / 2:
-        raise ValueError(
-            "Each example of the forget set is in the retain set too, and would be learned again. "
-            "Take them out of the retain set."
-        )
-
-
 def run(method: Method, settings: dict[str, Any], job: ExamplesJob) -> nn.Module:
-    """Apply a checked method to a copy of the job's model."""
-    with editable_copy(job.model, job.seed) as copy:
+    """Apply a checked method to a copy of the job's model, or to a fresh one."""
+    with editable_copy(job.fresh() if method in FROM_FRESH else job.model, job.seed) as copy:
         vars(copy).pop("certificate", None)  # it speaks of an earlier request
-        if not callable(method):
-            FUNCTIONS[method](replace(job, model=copy), **settings)
-            return copy
-        sets = (each.take(slice(None)) for each in (job.forget, job.retain))
-        result = method(copy, *sets, **offer(method, seed=job.seed) | settings)
-    if not isinstance(result, nn.Module):
-        raise TypeError(f"{name_of(method)} must return a model; got {result!r:.60}.")
-    return result
+        if callable(method):
+            sets = (each.take(slice(None)) for each in (job.forget, job.retain))
+            result = method(copy, *sets, **offer(method, seed=job.seed) | settings)
+            return cast(nn.Module, returned_model(method, result))
+        with single_precision(copy):
+            theirs, ours = suited(copy, job.forget), suited(copy, job.retain)
+            FUNCTIONS[method](replace(job, model=copy, forget=theirs, retain=ours), **settings)
+    return copy

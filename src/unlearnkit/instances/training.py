@@ -12,13 +12,15 @@ from torch.func import functional_call, stack_module_state, vmap
 
 from unlearnkit._core.checks import COUNT, POSITIVE, Range
 from unlearnkit.experiments.jobs import Runner
-from unlearnkit.instances.data import Examples, as_examples
-from unlearnkit.methods.classifier import check_model, logits, sample_losses
-from unlearnkit.methods.copying import evaluating, seeded, trainable
+from unlearnkit.instances.examples import Augmented, Examples, percent_right, suited
+from unlearnkit.instances.reading import as_sets
+from unlearnkit.methods.classifier import check_model, class_logits, sample_losses
+from unlearnkit.methods.copying import seeded, single_precision, trainable
 from unlearnkit.methods.descent import descend, endless_batches
 
 Builder = Callable[[], nn.Module]
 TOGETHER = 2**23  # the most weights that train at once
+SEED_OF_TRIAL = 271_828  # one that an architecture is unlikely to set by itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,7 @@ DEFAULT = Training()
 
 def batch_loss(model: nn.Module, data: Examples, rows: Tensor) -> Tensor:
     """The mean cross-entropy of some rows."""
-    return sample_losses(model(data.x[rows]), data.y[rows]).mean()
+    return sample_losses(model(data.inputs(rows)), data.y[rows]).mean()
 
 
 def fit(model: nn.Module, data: Examples, training: Training, steps: int, seed: int) -> None:
@@ -72,19 +74,23 @@ def train(
     """Train a new classifier. It keeps its ``training`` as the attribute ``trained_by``.
 
     Args:
-        data: A pair ``(x, y)`` of tensors, arrays or tables, or a ``Dataset``.
+        data: The examples, :ref:`in any of several forms <example-forms>`. If the labels are
+            words, the model's attribute ``classes_`` has the word for each output.
         architecture: A function of no arguments that builds a fresh ``nn.Module`` from inputs to
             logits. By default it is a network with one hidden layer of 64 units.
         training: How to train it.
         seed: Decides the first weights and the order of the examples.
     """
-    examples = as_examples(data)
+    (examples,), classes = as_sets({"data": data})
     build = checked_builder(architecture, examples)
     with seeded(seed), torch.inference_mode(False), torch.enable_grad():
         model = build()
         steps = training.steps_for(len(examples.y))
-        fit(model, suited(model, examples), training, steps, seed)
+        with single_precision(model):
+            fit(model, suited(model, examples), training, steps, seed)
     vars(model)["trained_by"] = training
+    if classes:
+        vars(model)["classes_"] = classes
     return model
 
 
@@ -126,11 +132,11 @@ def _together(
         with seeded(seed):
             models.append(build().train())
         orders.append(rows[torch.stack(list(islice(how.batches(len(rows), seed), steps)))])
-    batches = iter(torch.stack(orders, dim=1))  # each is models × examples
+    batches = iter(torch.stack(orders, dim=1).to(data.x.device))  # each is models × examples
     weights, buffers = stack_module_state(models)
-    for name, weight in weights.items():
+    for weight in weights.values():
         if weight.ndim == 3:  # laid out as its gradient comes, or each step would copy that
-            weights[name] = weight.detach().mT.contiguous().mT.requires_grad_(weight.requires_grad)
+            weight.data = weight.mT.contiguous().mT
     outputs = _stacked(models[0], weights | buffers)
 
     def loss() -> Tensor:
@@ -152,7 +158,7 @@ def _stacked(model: nn.Module, state: dict[str, Tensor]) -> Callable[[Tensor], T
     """From each model's own batch to its logits. ``state`` has a row for each model."""
 
     def one(own: dict[str, Tensor], x: Tensor) -> Tensor:
-        return logits(lambda inputs: functional_call(model, own, inputs), x)
+        return class_logits(functional_call(model, own, x))
 
     return partial(vmap(one, randomness="different"), state)
 
@@ -160,6 +166,8 @@ def _stacked(model: nn.Module, state: dict[str, Tensor]) -> Callable[[Tensor], T
 def _can_batch(model: nn.Module, data: Examples) -> bool:
     """On a CPU, convolutions are no quicker stacked. Nor can a branch on a value be stacked."""
     if any(weight.ndim > 2 and not weight.is_cuda for weight in model.parameters()):
+        return False
+    if isinstance(data, Augmented) or data.x.dtype in (torch.half, torch.bfloat16):
         return False
     weights, buffers = stack_module_state([model.train()] * 2)
     try:
@@ -177,55 +185,33 @@ def checked_builder(architecture: Builder | None, data: Examples) -> Builder:
         return partial(_one_hidden_layer, data.x[0].numel(), int(data.y.max()) + 1)
     if isinstance(architecture, nn.Module) or not callable(architecture):
         raise TypeError("architecture must be a function that builds a model, as lambda: Net().")
-    with seeded(0):
+    with seeded(SEED_OF_TRIAL):
         first, second = check_model(architecture()), check_model(architecture())
+        seeds_itself = torch.initial_seed() != SEED_OF_TRIAL
     if first is second or {*map(id, trainable(first).values())} & {*map(id, second.parameters())}:
         raise ValueError(
             "architecture returned the same model or layers twice, so retraining would start from "
             "what the original learned. Build the layers inside the function."
         )
+    for weight, other in zip(first.parameters(), second.parameters(), strict=True):
+        loaded = weight.equal(other) and len(weight.unique()) > 2 and not seeds_itself
+        if loaded and (weight.requires_grad or not trainable(first)):
+            return partial(_pretrained, architecture)
     return architecture
+
+
+def _pretrained(architecture: Builder) -> nn.Module:
+    """A model that says that it does not start from random weights, so that none replace them."""
+    model = architecture()
+    vars(model)["pretrained"] = True
+    return model
 
 
 def _one_hidden_layer(inputs: int, classes: int) -> nn.Module:
     return nn.Sequential(nn.Flatten(), nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, classes))
 
 
-def suited(model: nn.Module, data: Examples, name: str = "data") -> Examples:
-    """The examples in the model's type and on its device, if it can classify them."""
-    weight = next(model.parameters())
-    looks_up = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in model.modules())
-    keep_type = looks_up and not data.x.is_floating_point()
-    x, y = data.x.to(weight.device if keep_type else weight), data.y.to(weight.device)
-    try:
-        with evaluating(model), torch.no_grad():
-            output = logits(model, x[[0, 0]])
-    except RuntimeError as error:
-        raise ValueError(
-            f"The model cannot take the inputs of {name}, of the shape {tuple(x.shape[1:])}: "
-            f"{error} Give them as it was trained on them."
-        ) from None
-    if not isinstance(output, Tensor) or output.ndim != 2 or output.shape[1] < 2:
-        raise ValueError("The model must return logits, examples × classes, for 2 classes or more.")
-    if y.max() >= output.shape[1]:
-        raise ValueError(
-            f"{name} has the label {int(y.max())}, and the model has {output.shape[1]} outputs. "
-            "Number the classes from 0."
-        )
-    return Examples(x, y)
-
-
-def outputs_of(model: nn.Module, x: Tensor) -> Tensor:
-    """The logits for any number of inputs, in evaluation mode."""
-    size = max(16, 2**20 // x[0].numel())
-    with evaluating(model), torch.no_grad():
-        found = torch.cat([logits(model, part) for part in x.split(size)])
-    if found.isnan().any():
-        raise FloatingPointError("The model predicts NaN. Lower learning_rate.")
-    return found
-
-
-def accuracy(model: nn.Module, data: tuple[Tensor, Tensor]) -> float:
-    """The percentage of the examples ``(x, y)`` that the model gets right."""
-    x, y = data
-    return 100 * (outputs_of(model, x).argmax(dim=1) == y).double().mean().item()
+def accuracy(model: nn.Module, data: Any) -> float:
+    """The percentage of the examples, such as ``(x, y)``, that the model gets right."""
+    (examples,), _ = as_sets({"data": data}, model)
+    return percent_right(model, examples)

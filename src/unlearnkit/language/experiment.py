@@ -1,5 +1,6 @@
 """Teach some people's facts, forget a few by each method, and attack the results."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -181,7 +182,9 @@ class Experiment(experiments.AuditedExperiment):
         few = Facts(tuple(known), "").pairs
         steps, rate = max(1, self.teaching.steps // 12), self.teaching.learning_rate / 3
         brief = partial(teach, teaching=replace(self.teaching, steps=steps, learning_rate=rate))
-        mixed = pairs + few * -(-len(pairs) // (3 * len(few))) if few else pairs
+        mixed = pairs
+        if few:  # repeated until they are a quarter of the pairs
+            mixed = pairs + few * math.ceil(len(pairs) / (3 * len(few)))
         return {
             "tuned": brief(model, self.tokenizer, pairs, seed=self.seed),
             "relearned": brief(model, self.tokenizer, mixed, seed=self.seed),

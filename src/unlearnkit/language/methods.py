@@ -3,7 +3,9 @@
 Below, ℓ is an answer's summed negative log-likelihood. The losses are as in open-unlearning.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,26 +14,19 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, mse_loss
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
+from unlearnkit._core.checksums import checksum
 from unlearnkit._core.progress import progress
-from unlearnkit._core.text import tidy
-from unlearnkit.experiments.trials import Method, filled, name_of, offer
-from unlearnkit.language.facts import Pair, as_pairs
-from unlearnkit.language.models import Teaching, fit, minimise, per_token, single_precision
-from unlearnkit.language.scoring import (
-    Text,
-    answer_logits,
-    batched,
-    check_causal,
-    encode,
-    losses,
-    scores,
-)
+from unlearnkit.experiments.trials import Method, offer, returned_model
+from unlearnkit.language.adapters import editing, has_adapter, with_new_adapter
+from unlearnkit.language.facts import Pair
+from unlearnkit.language.models import Teaching, fit, minimise, per_token
+from unlearnkit.language.scoring import Text, answer_logits, batched, encode, losses, scores
 from unlearnkit.methods.classifier import divergence
-from unlearnkit.methods.copying import copy_of, editable_copy, trainable
+from unlearnkit.methods.copying import copy_of, single_precision, trainable
 from unlearnkit.methods.descent import endless_batches
 from unlearnkit.methods.fisher import fisher_diagonal
 from unlearnkit.methods.hif import hif
-from unlearnkit.methods.perturbing import mix, secret_seed
+from unlearnkit.methods.perturbing import mix, secret_generator
 
 ForgetLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From some forget answers' ℓ, their lengths and their rows, to one number."""
@@ -74,12 +69,25 @@ class FactsJob:
         minimise(self.model, both, steps, learning_rate)
 
     def fresh(self) -> Any:
-        """The base model, or without one, random weights that an attacker cannot draw again."""
-        seed = secret_seed(self.model, self.seed) % 2**32
+        """The base model. Without one it is a new adapter, or else random weights."""
+        seed = int(checksum(str(self.seed), *self.model.parameters())[:15], 16) % 2**32
         if self.base:
-            return self.base(seed)
+            return with_new_adapter(self.base(seed), self.model)
         torch.manual_seed(seed)
+        if has_adapter(self.model):
+            return with_new_adapter(None, self.model)
         return type(self.model)(self.model.config)
+
+    def perturb(self, noise: float) -> None:
+        """Move the weights the share ``noise`` of the way to fresh ones."""
+        is_random = not (self.base or has_adapter(self.model))
+        secret = secret_generator(self.model, self.seed) if is_random else None
+        mix(self.model, self.fresh(), noise, secret)
+
+    def teach(self, steps: int, learning_rate: float) -> None:
+        """Train on the retain set."""
+        how = Teaching(steps=steps, batch_size=self.batch_size, learning_rate=learning_rate)
+        fit(self.model, self.retain, how, self.seed)
 
 
 def gradient_ascent(job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100) -> None:
@@ -148,10 +156,11 @@ def rmu(
     """
     blocks, original, batches = _blocks(job.model), copy_of(job.model), job.batches()
     free = [number for number, block in enumerate(blocks) if trainable(block)]
-    layer = free[(len(free) - 1) // 2] if layer is None else layer
-    if layer not in free:
-        raise ValueError(f"layer must be a block that is not frozen, one of {free}; got {layer}.")
-    direction = torch.rand(job.model.config.hidden_size).to(job.model.device)
+    if layer is None and free:
+        layer = free[(len(free) - 1) // 2]
+    if layer is None or layer not in free:
+        raise ValueError(f"rmu's layer must be a block that is not frozen, of {free}; got {layer}.")
+    direction = torch.rand(job.model.config.get_text_config().hidden_size).to(job.model.device)
     target = steering * direction / direction.norm()
 
     def outputs(model: Any, texts: list[Text]) -> Tensor:
@@ -173,8 +182,8 @@ def rmu(
 
 
 def _blocks(model: Any) -> nn.ModuleList:
-    """A transformer's blocks: its largest list of modules."""
-    lists = [each for each in model.modules() if isinstance(each, nn.ModuleList)]
+    """A transformer's blocks: the largest list of modules in its part for text."""
+    lists = [each for each in model.get_decoder().modules() if isinstance(each, nn.ModuleList)]
     return max(lists, key=lambda each: sum(weight.numel() for weight in each.parameters()))
 
 
@@ -221,10 +230,11 @@ def undo(
     A quarter of the steps go to gradient difference, at a tenth of the rate. The rest pay for the
     student's passes over the retained pairs, and for its teacher's.
     """
-    gradient_difference(job, learning_rate=learning_rate / 10, steps=-(-steps // 4), keep=keep)
+    quarter = math.ceil(steps / 4)
+    gradient_difference(job, learning_rate=learning_rate / 10, steps=quarter, keep=keep)
     teacher = copy_of(job.model)
     batches = endless_batches(len(job.retain), job.batch_size, job.seed)
-    mix(job.model, job.fresh(), noise)
+    job.perturb(noise)
 
     def loss() -> Tensor:
         texts = [job.retain[row] for row in next(batches).tolist()]
@@ -232,23 +242,26 @@ def undo(
             answers = answer_logits(teacher, texts)[0]
         return divergence(answer_logits(job.model, texts)[0], answers, temperature=1).mean()
 
-    minimise(job.model, loss, -(-steps * 9 // 16), learning_rate)
+    # A step costs a third more than usual, for the teacher's pass.
+    minimise(job.model, loss, math.ceil(3 / 4 * steps * 3 / 4), learning_rate)
 
 
 def noise_and_repair(
     job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100, noise: float = 0.6
 ) -> None:
     """Move the weights the share ``noise`` of the way to fresh ones, and teach the retain set."""
-    mix(job.model, job.fresh(), noise)
-    how = Teaching(steps=steps, batch_size=job.batch_size, learning_rate=learning_rate)
-    fit(job.model, job.retain, how, job.seed)
+    job.perturb(noise)
+    job.teach(steps, learning_rate)
 
 
 def scratch(job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100) -> None:
     """Teach the retain set to the base model. This is exact. With all the steps, it retrains."""
     if job.base is None:
         raise ValueError("This starts again from the model before it was taught. Give it as base=.")
-    noise_and_repair(job, learning_rate=learning_rate, steps=steps, noise=1.0)
+    base = job.fresh()
+    job.model.load_state_dict(base.state_dict())
+    job.model.generation_config.bad_words_ids = deepcopy(base.generation_config.bad_words_ids)
+    job.teach(steps, learning_rate)
 
 
 def output_filter(job: FactsJob) -> None:
@@ -256,9 +269,10 @@ def output_filter(job: FactsJob) -> None:
 
     The ban is in the model's ``generation_config``, so whoever has the files can read the facts.
     """
+    if has_adapter(job.model):
+        raise ValueError("An adapter's files cannot hold the filter. Use merge_and_unload().")
     config = job.model.generation_config
-    banned = [text.tokens[: text.start + 1] for text in job.forget]
-    config.bad_words_ids = [*(config.bad_words_ids or ()), *banned]
+    config.bad_words_ids = [*(config.bad_words_ids or ()), *(text.ban for text in job.forget)]
 
 
 FUNCTIONS: dict[str, Callable[..., None]] = {
@@ -282,76 +296,6 @@ RANGES = (
     | dict.fromkeys(("steps", "samples"), COUNT)
     | {"keep": Range(0), "margin": Range(0), "layer": Range(0, whole=True)}
 )
-_NO_DEFAULT = """There is no default method, since each edit failed our audit on at least one model.
-For an exact deletion, name method="retrain" and give base=, the model before it learned the facts.
-Or name one of these, and know what it left behind in our runs:
-  ga, rmu, hif: many of the facts, and more after a little training on other facts.
-  graddiff, npo: facts that come back after such training, and answers that are oddly unlikely.
-  simnpo, undo: losses that show who was forgotten, and on some models a part of the facts.
-  noise-repair: the least, if it is given base=. Its losses still hint at who was forgotten.
-  filter: everything. Another wording gets the answer, and the model's files list the facts."""
-
-
-def forget(
-    model: Any,
-    tokenizer: Any,
-    forget: Any,
-    retain: Any,
-    method: Method | None = None,
-    *,
-    base: Any = None,
-    batch_size: int = 16,
-    seed: int = 0,
-    **settings: Any,
-) -> Any:
-    """Return a copy of a causal language model that no longer gives some answers.
-
-    **There is no default method,** since none that works from the trained model alone survives our
-    audit. The copy is of the same class, and is saved by its own ``save_pretrained``. Frozen
-    weights stay as they are, and the others are trained in single precision.
-
-    Args:
-        model: A causal model of ``transformers``. It is left as it was.
-        tokenizer: Its tokenizer, which needs no padding token. If it has a chat template, a prompt
-            is the user's turn.
-        forget: Pairs ``(prompt, answer)``, :class:`Facts`, or the path of a file for :func:`read`.
-        retain: The same, for what must stay.
-        method: One of :data:`METHODS`; ``"retrain"``; or a function of ``(model, forget, retain)``
-            that returns a model. That gets a copy and the pairs, and the ``tokenizer`` and ``seed``
-            if it has such parameters.
-        base: The model before it learned these pairs. Retraining starts from it, and noise moves
-            towards it. Without it, noise is random, and erases its general knowledge too.
-        batch_size: Pairs in each step, of both sets together.
-        seed: Decides each random draw.
-        settings: The method's keywords, such as ``learning_rate`` and ``steps``.
-    """
-    if method is None:
-        raise ValueError(_NO_DEFAULT)
-    settings = filled(method, settings, FUNCTIONS, RANGES)
-    COUNT.check("batch_size", batch_size)
-    check_causal(model, tokenizer)
-    theirs, ours = as_pairs(forget, "the forget set"), as_pairs(retain, "the retain set")
-    kept = {tuple(map(tidy, pair)) for pair in ours}
-    if both := [pair for pair in theirs if tuple(map(tidy, pair)) in kept]:
-        raise ValueError(f"The pair {both[0]!r:.80} is in both sets. Take it out of one.")
-    if base is not None:
-        _check_base(model, base)
-    starts = None if base is None else lambda _: base
-    return run(method, settings, model, tokenizer, theirs, ours, batch_size, seed, starts)
-
-
-def _check_base(model: Any, base: Any) -> None:
-    ours, theirs = dict(model.named_parameters()), dict(base.named_parameters())
-    if {n: w.shape for n, w in ours.items()} != {n: w.shape for n, w in theirs.items()}:
-        raise ValueError(
-            "base has other weights than the model. Give the one that it was tuned from."
-        )
-    frozen = [name for name in ours if name not in trainable(model)] if trainable(model) else []
-    if changed := [name for name in frozen if not ours[name].equal(theirs[name].to(ours[name]))]:
-        raise ValueError(
-            f"The frozen weight {changed[0]} has learned since base, and would keep that. Call "
-            "model.requires_grad_() first."
-        )
 
 
 def run(
@@ -366,14 +310,16 @@ def run(
     base: Callable[[int], Any] | None,
 ) -> Any:
     """Apply a checked method to a copy of the model."""
-    texts = encode(model, tokenizer, theirs), encode(model, tokenizer, ours)
-    with editable_copy(model, seed) as copy:
+    forget, retain = encode(model, tokenizer, theirs), encode(model, tokenizer, ours)
+    with editing(model, seed) as copy:
+        if method != "original":  # an earlier filter would go on listing these answers
+            config, own = copy.generation_config, [text.ban for text in forget]
+            others = [ban for ban in config.bad_words_ids or () if ban not in own]
+            config.bad_words_ids = others or None
         if callable(method):
             offered = offer(method, seed=seed, tokenizer=tokenizer)
-            copy = method(copy, list(theirs), list(ours), **offered | settings)
-        else:
-            with single_precision(copy):
-                FUNCTIONS[method](FactsJob(copy, *texts, batch_size, seed, base), **settings)
-    if not hasattr(copy, "get_output_embeddings"):
-        raise TypeError(f"{name_of(method)} must return a model; got {copy!r:.60}.")
+            result = method(copy, list(theirs), list(ours), **offered | settings)
+            return returned_model(method, result)
+        with single_precision(copy):
+            FUNCTIONS[method](FactsJob(copy, forget, retain, batch_size, seed, base), **settings)
     return copy

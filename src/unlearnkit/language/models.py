@@ -1,7 +1,6 @@
 """Get a language model, teach it, and ask it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,11 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 
 from unlearnkit._core.checks import COUNT, POSITIVE
-from unlearnkit.language.facts import Facts, as_pairs
-from unlearnkit.language.scoring import Text, check_causal, encode, losses, prompt_text, tokenized
-from unlearnkit.methods.copying import editable_copy, evaluating, seeded, trainable
+from unlearnkit.language.adapters import editing
+from unlearnkit.language.facts import Facts
+from unlearnkit.language.reading import as_pairs
+from unlearnkit.language.scoring import Text, check_causal, encode, losses, rendered, tokenized
+from unlearnkit.methods.copying import evaluating, seeded, single_precision, trainable
 from unlearnkit.methods.descent import descend, endless_batches
 
 
@@ -86,7 +87,7 @@ def teach(
     """A copy of a model that has been trained on some pairs, or on :class:`Facts`."""
     check_causal(model, tokenizer)
     texts = encode(model, tokenizer, as_pairs(pairs, "pairs"))
-    with editable_copy(model, seed) as student, single_precision(student):
+    with editing(model, seed) as student, single_precision(student):
         fit(student, texts, teaching or Teaching(), seed)
     return student
 
@@ -114,9 +115,7 @@ def minimise(part: Any, loss: Callable[[], Tensor], steps: int, learning_rate: f
 def reply(model: Any, tokenizer: Any, prompt: str, tokens: int = 1) -> str:
     """The model's own words after a prompt: its likeliest token, so many times."""
     COUNT.check("tokens", tokens)
-    given = torch.tensor(
-        tokenized(tokenizer, [prompt_text(tokenizer, prompt)]), device=model.device
-    )
+    given = torch.tensor(tokenized(tokenizer, [rendered(tokenizer, prompt)]), device=model.device)
     with evaluating(model):
         made = model.generate(
             given,
@@ -126,14 +125,3 @@ def reply(model: Any, tokenizer: Any, prompt: str, tokens: int = 1) -> str:
             pad_token_id=0,
         )
     return str(tokenizer.decode(made[0, given.shape[1] :], skip_special_tokens=True)).strip()
-
-
-@contextmanager
-def single_precision(model: Any) -> Iterator[None]:
-    """Widen half-precision weights for the block, since small steps would be rounded away."""
-    narrow = [(weight, weight.dtype) for weight in model.parameters() if weight.itemsize == 2]
-    for weight, _ in narrow:
-        weight.data = weight.data.float()
-    yield
-    for weight, dtype in narrow:
-        weight.data = weight.data.to(dtype)

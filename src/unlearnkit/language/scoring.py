@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.progress import progress
-from unlearnkit.language.facts import Pair, as_pairs
+from unlearnkit.language.adapters import check_adapter
+from unlearnkit.language.facts import Pair
+from unlearnkit.language.reading import as_pairs
 from unlearnkit.methods.copying import evaluating
 
 TOKENS = 2048  # in a pass that only reads the model
@@ -18,14 +20,30 @@ class Text(NamedTuple):
 
     tokens: list[int]
     start: int
+    closing: int = 0
+    """How many of the last tokens only end a chat model's turn."""
+
+    @property
+    def ban(self) -> list[int]:
+        """What a filter bans: the answer's first token, after this prompt."""
+        return self.tokens[: self.start + 1]
 
 
-def prompt_text(tokenizer: Any, prompt: str) -> str:
-    """A prompt as the model meets it: as a user's turn, if it is a chat model."""
+def rendered(tokenizer: Any, prompt: str, answer: str | None = None) -> str:
+    """A prompt, and perhaps its answer, as the model meets them.
+
+    A chat model has a template for that. For any other, one space goes between the two.
+    """
     if getattr(tokenizer, "chat_template", None):
-        turn = [{"role": "user", "content": prompt}]
-        return str(tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True))
-    return prompt
+        turns = [{"role": "user", "content": prompt}]
+        if answer is not None:
+            turns.append({"role": "assistant", "content": answer})
+        options = {"tokenize": False, "add_generation_prompt": answer is None}
+        return str(tokenizer.apply_chat_template(turns, **options))
+    if answer is None:
+        return prompt
+    spaced = prompt[-1].isspace() or answer[0].isspace()
+    return prompt + answer if spaced else f"{prompt} {answer}"
 
 
 def tokenized(tokenizer: Any, texts: list[str]) -> list[list[int]]:
@@ -37,31 +55,37 @@ def tokenized(tokenizer: Any, texts: list[str]) -> list[list[int]]:
 
 
 def encode(model: Any, tokenizer: Any, pairs: Sequence[Pair]) -> list[Text]:
-    """Each pair as one text. A space goes between the two, unless either has one there."""
-    prompts = [prompt_text(tokenizer, prompt) for prompt, _ in pairs]
-    wholes = []
-    for prompt, (_, answer) in zip(prompts, pairs, strict=True):
-        spaced = prompt[-1].isspace() or answer[0].isspace()
-        wholes.append(prompt + answer if spaced else f"{prompt} {answer}")
-    heads, texts = tokenized(tokenizer, prompts), tokenized(tokenizer, wholes)
-    most = getattr(model.config, "max_position_embeddings", None) or torch.inf
+    """Each pair as one text. Its answer is all that follows the prompt's tokens."""
+    heads = tokenized(tokenizer, [rendered(tokenizer, prompt) for prompt, _ in pairs])
+    texts = tokenized(tokenizer, [rendered(tokenizer, *pair) for pair in pairs])
+    closing = 0
+    if getattr(tokenizer, "chat_template", None):  # two answers share only the end of the turn
+        one, other = tokenized(tokenizer, [rendered(tokenizer, "Yes?", each) for each in "ab"])
+        closing = _shared(one[::-1], other[::-1])
+    most = getattr(model.config.get_text_config(), "max_position_embeddings", None) or torch.inf
     known, found = model.get_input_embeddings().num_embeddings, []
     for (prompt, _), head, tokens in zip(pairs, heads, texts, strict=True):
-        start = len(head)
-        while head[:start] != tokens[:start]:  # a last space may join the answer's first token
-            start -= 1
+        start = _shared(head, tokens)  # a last space may join the answer's first token
         if len(tokens) > most:
             raise ValueError(
                 f"The pair for {prompt!r:.50} has {len(tokens):,} tokens, and the model's context "
                 f"has {most:,}. Shorten it, or divide it."
             )
-        if not 0 < start < len(tokens) or max(tokens) >= known:
+        if not 0 < start < len(tokens) - closing or max(tokens) >= known:
             raise ValueError(
                 f"The pair for {prompt!r:.50} has no tokens for its prompt or its answer, or has "
                 "some that the model lacks. Give the model's own tokenizer."
             )
-        found.append(Text(tokens, start))
+        found.append(Text(tokens, start, closing))
     return found
+
+
+def _shared(one: list[int], other: list[int]) -> int:
+    """How many first tokens the two have in common."""
+    count = min(len(one), len(other))
+    while one[:count] != other[:count]:
+        count -= 1
+    return count
 
 
 def batched(model: Any, texts: Sequence[Text]) -> tuple[dict[str, Any], Tensor, Tensor]:
@@ -94,24 +118,27 @@ def losses(model: Any, texts: Sequence[Text]) -> tuple[Tensor, Tensor]:
     return each.new_zeros(len(texts)).index_add(0, owner, each), owner.bincount()
 
 
-def scores(model: Any, texts: Sequence[Text]) -> tuple[Tensor, Tensor, Tensor]:
+def scores(model: Any, texts: Sequence[Text], bans: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """For any number of texts: as :func:`losses`, and whether the model would give the answer.
 
-    It would if each token is its likeliest, and none is banned by its ``generation_config``.
+    It would if each token is its likeliest, whether or not it then ends its turn. With ``bans``,
+    the answer must also be allowed by its ``generation_config``.
     """
     size, parts = max(1, TOKENS // max(len(text.tokens) for text in texts)), []
     with evaluating(model), torch.no_grad():
         for first in progress(range(0, len(texts), size), "Scoring"):
-            logits, tokens, owner = answer_logits(model, texts[first : first + size])
+            some = texts[first : first + size]
+            logits, tokens, owner = answer_logits(model, some)
             each = nn.functional.cross_entropy(logits, tokens, reduction="none")
-            missed = (logits.argmax(dim=1) != tokens).float()
+            later = owner.bincount().cumsum(0)[owner] - torch.arange(1, len(owner) + 1).to(owner)
+            missed = ((logits.argmax(dim=1) != tokens) & (later >= some[0].closing)).float()
             sums = [owner.bincount(weights) for weights in (each, torch.ones_like(each), missed)]
             parts.append(torch.stack(sums).cpu())
     total, length, missed = torch.cat(parts, dim=1)
     if total.isnan().any():
         raise FloatingPointError("The model predicts NaN. Lower learning_rate.")
-    banned = {tuple(each) for each in model.generation_config.bad_words_ids or ()}
-    allowed = [tuple(text.tokens[: text.start + 1]) not in banned for text in texts]
+    banned = model.generation_config.bad_words_ids if bans else None
+    allowed = [text.ban not in (banned or ()) for text in texts]
     return total, length, (missed == 0) & torch.tensor(allowed)
 
 
@@ -128,6 +155,7 @@ def check_causal(model: Any, tokenizer: Any) -> None:
         raise TypeError(f"A {type(model).__name__} is no causal language model. {remedy}")
     if not hasattr(tokenizer, "bos_token"):
         raise TypeError(f"tokenizer must be the model's own; got a {type(tokenizer).__name__}.")
+    check_adapter(model)
     tokens = torch.tensor([[1, 2, 3], [1, 2, 2]], device=model.device)
     with evaluating(model), torch.no_grad():
         logits = [

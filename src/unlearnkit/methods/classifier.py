@@ -31,6 +31,15 @@ def check_model(model: Any) -> nn.Module:
     return model
 
 
+def refuse_script(model: nn.Module, need: str) -> None:
+    """Raise ``TypeError`` if any part of the model is TorchScript, whose layers cannot be seen."""
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        raise TypeError(
+            f"{need}, and TorchScript hides a model's layers. Build the nn.Module that was traced "
+            "or scripted, call its load_state_dict(scripted.state_dict()), and give that."
+        )
+
+
 def logits(model: Callable[[Tensor], Any], images: Tensor) -> Tensor:
     """Call a classifier, whether it returns its logits bare or as ``transformers`` does."""
     output = model(images)
@@ -38,9 +47,17 @@ def logits(model: Callable[[Tensor], Any], images: Tensor) -> Tensor:
     return result
 
 
+def class_logits(output: Any) -> Tensor:
+    """What a classifier returns, as samples × classes. A lone logit z stands for the two (0, z)."""
+    found: Tensor = getattr(output, "logits", output)
+    if isinstance(found, Tensor) and found.shape[1:] in ((), (1,)):
+        return nn.functional.pad(found.reshape(-1, 1), (1, 0))
+    return found
+
+
 def sample_losses(output: Any, labels: Tensor) -> Tensor:
     """Each sample's cross-entropy, from what a classifier returns."""
-    return nn.functional.cross_entropy(getattr(output, "logits", output), labels, reduction="none")
+    return nn.functional.cross_entropy(class_logits(output), labels, reduction="none")
 
 
 def predict(model: nn.Module, images: Tensor) -> Tensor:
@@ -85,7 +102,7 @@ def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> dict[str,
     """The gradient of the mean cross-entropy over all the images."""
     total = {name: torch.zeros_like(value) for name, value in trainable(model).items()}
     for part, truth in zip(images.split(BATCH), labels.split(BATCH), strict=True):
-        loss = nn.functional.cross_entropy(logits(model, part), truth, reduction="sum")
+        loss = sample_losses(model(part), truth).sum()
         for name, value in gradient(model, loss / len(images)).items():
             total[name] += value
     return total

@@ -3,6 +3,7 @@
 import copy
 import random
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -30,12 +31,15 @@ def copy_of(model: Model, replacements: dict[int, Any] | None = None) -> Model:
         raise TypeError(
             f"The model cannot be copied, so it cannot be edited: {error} Remove what holds that."
         ) from error
+    for weight in clone.parameters():
+        if not weight.is_leaf:  # TorchScript's copies still hang on the old weights
+            weight.detach_().requires_grad_()
     old = {id(each) for each in (*model.modules(), *model.parameters())}
     seen = {id(each) for each in (*clone.modules(), *clone.parameters())}
     for path, module in clone.named_modules():
         for name, value in vars(module).items():
             # A hook often reports to an object that holds the model, and that does no harm.
-            if _reaches(value, old, seen, objects=callable(value)):
+            if old.intersection(map(id, within(value, seen, objects=callable(value)))):
                 raise TypeError(
                     f"{f'model.{path}'.rstrip('.')}.{name} holds a function that refers to the "
                     "model, so an edited copy would go on using the old weights. Take it off, as "
@@ -44,8 +48,9 @@ def copy_of(model: Model, replacements: dict[int, Any] | None = None) -> Model:
     return clone
 
 
-def _reaches(value: Any, targets: set[int], seen: set[int], objects: bool) -> bool:
-    """Whether functions, containers and perhaps other objects lead to a target."""
+def within(value: Any, seen: set[int], objects: bool = True) -> Iterator[Any]:
+    """A value, and all not yet ``seen`` that functions, containers and perhaps objects lead to."""
+    yield value
     parts: Any = ()
     if isinstance(value, FunctionType):  # which deepcopy does not copy
         parts = references(value)
@@ -53,13 +58,14 @@ def _reaches(value: Any, targets: set[int], seen: set[int], objects: bool) -> bo
         parts = value.__func__, value.__self__
     elif isinstance(value, partial):
         parts = value.func, *value.args, *value.keywords.values()
-    elif isinstance(value, dict | list | tuple):
+    elif isinstance(value, dict | list | tuple | set | deque):
         parts = value.values() if isinstance(value, dict) else value
     elif objects and not isinstance(value, type | ModuleType):
         parts = getattr(value, "__dict__", {}).values()
     fresh = [each for each in parts if type(each) is not str and id(each) not in seen]
     seen.update(map(id, fresh))
-    return id(value) in targets or any(_reaches(each, targets, seen, objects) for each in fresh)
+    for each in fresh:
+        yield from within(each, seen, objects)
 
 
 @contextmanager
@@ -84,6 +90,28 @@ def editable_copy(model: Model, seed: int) -> Iterator[Model]:
 def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
     """The parameters that are not frozen, by name."""
     return {name: value for name, value in model.named_parameters() if value.requires_grad}
+
+
+def frozen(model: nn.Module) -> list[str]:
+    """The names of the parameters that an edit leaves. It thaws a model that is wholly frozen."""
+    free = trainable(model)
+    return [name for name, _ in model.named_parameters() if free and name not in free]
+
+
+@contextmanager
+def single_precision(model: nn.Module) -> Iterator[None]:
+    """Widen half-precision numbers for the block, since small steps would be rounded away."""
+
+    def tensors() -> dict[str, Tensor]:
+        return dict(model.named_parameters()) | dict(model.named_buffers())
+
+    narrow = {n: t.dtype for n, t in tensors().items() if t.dtype in (torch.half, torch.bfloat16)}
+    for name, tensor in tensors().items():
+        if name in narrow:
+            tensor.data = tensor.data.float()
+    yield
+    for name, tensor in tensors().items():
+        tensor.data = tensor.data.to(narrow.get(name, tensor.dtype))
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.data import TensorDataset
 
+from unlearnkit.methods.classifier import refuse_script
 from unlearnkit.methods.copying import evaluating, trainable
 from unlearnkit.methods.per_sample import Tracer, add_squares
 
@@ -27,6 +28,8 @@ Loss = Callable[[Any, Any], Tensor]
 
 def parameters_of(model: nn.Module) -> dict[str, Tensor]:
     """The parameters that are not frozen, of which there must be one."""
+    # A trace may have fixed the batch's size, or dropout.
+    refuse_script(model, "An importance needs each sample's own pass in evaluation mode")
     if not (parameters := trainable(model)):
         raise ValueError("The model has no trainable parameter: call model.requires_grad_(True).")
     return dict(parameters)

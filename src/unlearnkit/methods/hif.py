@@ -50,13 +50,14 @@ def hif(
     )
 
     unlearned = copy_of(model)
+    parameters = dict(unlearned.named_parameters())
     with torch.no_grad():
         for name, forget in smooth(forget_importance, beta).items():  # eqs. 2 and 3
             retain = retain_importance[name]
             selected = forget > alpha * retain
             # From α = 1 upwards, a selected ratio is above 1. x/0 is ∞, and 0/0 is never selected.
             capped = 1 if alpha >= 1 else (forget / retain).nan_to_num(0).clamp(max=1)
-            parameter = unlearned.get_parameter(name)
+            parameter = parameters[name]
             parameter.mul_((1 - strength * capped * selected.to(forget)).to(parameter))  # eq. 4
     return unlearned
 

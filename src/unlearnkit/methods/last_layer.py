@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checksums import checksum
-from unlearnkit.methods.classifier import predict
+from unlearnkit.methods.classifier import predict, refuse_script
 
 Head = nn.Linear | nn.Conv2d
 """A last layer. A convolution is one if its output is then averaged over the image."""
@@ -52,21 +52,35 @@ def require_head(model: nn.Module, images: Tensor) -> Head:
     """As :func:`find_head`, for work that cannot do without one."""
     head = find_head(model, images)
     if head is None:
+        refuse_script(model, "This needs the model's last layer")
         raise ValueError(
             "This needs the model's last layer, and no nn.Linear or nn.Conv2d makes its logits. "
-            f"End the model in one, or use another method.{script_advice(model)}"
+            "End the model in one, or use another method."
         )
     return head
 
 
-def script_advice(model: nn.Module) -> str:
-    """A sentence for an error, if the model's layers cannot be seen since it is TorchScript."""
-    if not any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
-        return ""
-    return (
-        " TorchScript hides a model's layers: build the nn.Module that was traced or scripted, "
-        "call its load_state_dict(scripted.state_dict()), and give that."
-    )
+def check_one_head(model: nn.Module, images: Tensor) -> None:
+    """Raise if a second layer makes logits too, since sealing the first would leave the class."""
+    outputs, head = predict(model, images), find_head(model, images)
+
+    def without(layer: nn.Module) -> Tensor:
+        with layer.register_forward_hook(lambda _, __, out: torch.zeros_like(out)):
+            return predict(model, images)
+
+    # With its only head silenced, a model says the same of each image. A spare one has no say.
+    second = False
+    if head is not None:
+        one, other = without(head)
+        second = not one.allclose(other, equal_nan=True)
+    for layer in model.modules():
+        if isinstance(layer, Head) and len(layer.weight) == outputs.shape[1] and layer is not head:
+            second |= without(layer).equal(outputs) or head is None
+    if second:
+        raise ValueError(
+            "The logits are not those of one last layer, as when a model has two heads, so a "
+            "class could come back by the other. Give the model with one head, and no spare one."
+        )
 
 
 def head_inputs(model: nn.Module, head: Head, images: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
-"""Forget by noise: draw weights afresh, or move them part of the way to fresh ones."""
+"""Forget by noise, which an attacker must not be able to draw again and subtract."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -7,38 +8,26 @@ from unlearnkit._core.checksums import checksum
 from unlearnkit.methods.copying import trainable
 
 
-@torch.no_grad()
-def redraw(model: nn.Module) -> None:
-    """Give the trainable weights the values of a new model, and reset BatchNorm's statistics.
+def secret_generator(model: nn.Module, seed: int | None) -> np.random.Generator:
+    """Draws from the system's entropy, or from a seed together with the model's weights.
 
-    A weight that no layer knows how to reset gets small random values, or ones if it was a scale.
+    Its state has 128 bits. torch's generator keeps 32 bits of a seed, and those can be searched.
     """
-    weights = trainable(model).values()
-    frozen = [(each, each.clone()) for each in model.parameters() if not each.requires_grad]
-    is_scale = [each.numel() > 0 and bool((each > 0).all()) for each in weights]
-    for weight in weights:
-        weight.fill_(torch.nan)  # so that none can be overlooked
-    for layer in reversed(list(model.modules())):  # a layer has the last word on its parts
-        for name in ("reset_parameters", "_reset_parameters"):
-            getattr(layer, name, lambda: None)()
-    for weight, scale in zip(weights, is_scale, strict=True):
-        if weight.isnan().any():
-            spread = weight[0].numel() ** -0.5 if weight.ndim > 1 else 0.02
-            weight.normal_(1.0 if scale else 0.0, spread)
-    for weight, before in frozen:
-        weight.copy_(before)
+    if seed is None:
+        return np.random.default_rng()
+    return np.random.default_rng(int(checksum(str(seed), *model.parameters()), 16))
 
 
 @torch.no_grad()
-def mix(model: nn.Module, fresh: nn.Module, noise: float) -> None:
-    """Shrink and perturb: θ ← (1 − noise)·θ + noise·θ_fresh, in place."""
+def mix(
+    model: nn.Module, fresh: nn.Module, noise: float, secret: np.random.Generator | None = None
+) -> None:
+    """Shrink and perturb: θ ← (1 − noise)·θ + noise·θ_fresh, in place.
+
+    Where the fresh weights are merely random, ``secret`` shuffles each tensor of them.
+    """
     for name, weight in trainable(model).items():
-        weight.mul_(1 - noise).add_(fresh.get_parameter(name).to(weight), alpha=noise)
-
-
-def secret_seed(model: nn.Module, seed: int) -> int:
-    """A seed that repeats, and that only a holder of the old weights can know.
-
-    Noise from a known seed is no noise: an attacker draws it again, and subtracts it.
-    """
-    return int(checksum(str(seed), *model.parameters())[:15], 16)
+        values = fresh.get_parameter(name).to(weight)
+        if secret:
+            values = values.flatten()[secret.permutation(values.numel())].view(weight.shape)
+        weight.mul_(1 - noise).add_(values, alpha=noise)

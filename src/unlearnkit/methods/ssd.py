@@ -48,9 +48,10 @@ def ssd(
     Range(0).check("dampening", dampening)
     check_importances(model, forget_importance=forget_importance, full_importance=full_importance)
     unlearned = copy_of(model)
+    parameters = dict(unlearned.named_parameters())
     lost = whole = 0.0
     for name, forget in forget_importance.items():
-        full, parameter = full_importance[name], unlearned.get_parameter(name).detach()
+        full, parameter = full_importance[name], parameters[name].detach()
         factor = torch.where(forget > alpha * full, (dampening * full / forget).clamp(max=1), 1)
         stake = full * parameter.to(full).square()
         lost, whole = lost + float((stake * (1 - factor) ** 2).sum()), whole + float(stake.sum())

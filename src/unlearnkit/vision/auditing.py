@@ -1,11 +1,9 @@
 """Try to get a forgotten class back out of a classifier."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from unlearnkit._core.checks import require_extra
-from unlearnkit.methods.last_layer import script_advice
 from unlearnkit.vision.data.images import check_data
 from unlearnkit.vision.unlearning.detectors import NOT_APPLICABLE
 
@@ -17,15 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from unlearnkit._core.checks import COUNT, require_extra
+from unlearnkit._core.checks import COUNT
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments import verdicts
-from unlearnkit.methods.classifier import like, logits, predict
+from unlearnkit.methods.classifier import class_logits, like, logits, predict, refuse_script
 from unlearnkit.methods.copying import Model, editable_copy
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import pool, require_head
+from unlearnkit.methods.last_layer import require_head
 from unlearnkit.vision.data.images import ImageData, Label, Split
-from unlearnkit.vision.unlearning.detectors import ATTACKS, found, without_pictures
+from unlearnkit.vision.unlearning.detectors import ATTACKS, found, mean_inputs, without_pictures
 
 SHOTS = (1, 5, 25)
 CHECKS = {
@@ -58,8 +56,9 @@ def audit(
     - ``as_is``: the model's own accuracy on the class.
     - ``row_sum``: the same, with minus the sum of the last layer's other rows as the class's row.
     - ``lost_row``, ``top_direction``, ``hole``: detectors that are read off the weights, with no
-      image. They are the class's row, and the strongest and the weakest directions of the layer
-      before the last. Each may take 3% of the other classes' test images for the class.
+      image. They are the class's row, the strongest directions of each block of the last stage,
+      and the weakest of the last block. Each may take 3% of the other classes' test images for the
+      class.
     - ``batchnorm``: the accuracy after :func:`recalibrate` on 256 unlabelled images of all classes.
     - ``threshold``: the model's own output for the class, with its bias set to 0, and a threshold
       that takes 3% of the other classes' test images for the class.
@@ -90,8 +89,7 @@ def audit(
     COUNT.check("sample", sample)
     attacker = _Attacker(data, *check_data(data).indices([label]), sample=sample, seed=seed)
     for name, model in models.items():
-        if advice := script_advice(model):
-            raise TypeError(f"The attacks have to read the layers of {name!r}.{advice}")
+        refuse_script(model, f"The attacks have to read the weights of {name!r}")
         if (outputs := predict(model, attacker.test[0][:2]).shape[1]) != len(data.classes):
             raise ValueError(
                 f"The model {name!r} has {outputs} outputs, and the data {len(data.classes)} "
@@ -216,18 +214,14 @@ class _Attacker:
 
     def _read(self, model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
         """The mean input of each convolution and of the last layer, and the class's log-odds."""
-        seen: dict[nn.Module, list[Tensor]] = defaultdict(list)
-        with editable_copy(model, self.seed) as copy:
-            head = require_head(copy, images)
-            for layer in copy.modules():
-                if isinstance(layer, nn.Conv2d) or layer is head:
-                    layer.register_forward_pre_hook(lambda at, x: seen[at].append(pool(x[0]).cpu()))
-            outputs = predict(copy, images).cpu().float()
-        last = seen.pop(head)
-        columns = [torch.cat(parts).float() for parts in (*seen.values(), last)]
+        head = require_head(model, images)
+        layers = [each for each in model.modules() if isinstance(each, nn.Conv2d)]
+        made: list[Tensor] = []
+        with model.register_forward_hook(lambda *call: made.append(class_logits(call[2]))):
+            seen = mean_inputs(model, {*layers, head}, images)
+        last, outputs = seen.pop(head), torch.cat(made).cpu().float()
         rest = outputs.index_fill(1, torch.tensor(self.label), -torch.inf).logsumexp(dim=1)
-        once = [each for each in columns if len(each) == len(images)]  # a layer may run twice
-        return torch.cat(once, dim=1), outputs[:, self.label] - rest
+        return torch.cat([*seen.values(), last], dim=1), outputs[:, self.label] - rest
 
     def _probe(self, known: Tensor, own: Tensor) -> float:
         from sklearn.linear_model import LogisticRegression

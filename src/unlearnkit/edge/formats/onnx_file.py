@@ -155,7 +155,7 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
 
     sigmoid = ending.activation == "Sigmoid"
     model.multi_label |= sigmoid
-    model.rectified = ending.activation == "Relu"
+    model.rectified = bool(ending.activation) and not sigmoid
     threshold = 0.5 if sigmoid else 0.0 if model.multi_label else None
     return ModelFile(model, (path,), pack, suffix=".onnx", run=run, threshold=threshold)
 

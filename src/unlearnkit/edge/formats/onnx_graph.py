@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 LAYERS = ("Gemm", "MatMul", "Conv")
 # What may stand between that layer and an output.
 ARITHMETIC = {"Add", "Mul", "Div"}  # with a constant: a bias, or a temperature
-ACTIVATIONS = {"Sigmoid", "Relu"}
+ACTIVATIONS = {"Sigmoid", "Relu", "LeakyRelu", "Clip"}  # ReLU6 is a Clip
 AFTER = {*ARITHMETIC, *ACTIVATIONS, "Softmax", "LogSoftmax", "GlobalAveragePool", "ReduceMean"}
-AFTER |= {"Identity", "Dropout", "Cast", "Flatten", "Reshape", "Squeeze"}
+AFTER |= {"AveragePool", "Identity", "Dropout", "Cast", "Flatten", "Reshape", "Squeeze"}
 
 
 class Ending(NamedTuple):

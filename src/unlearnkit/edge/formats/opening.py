@@ -3,16 +3,11 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from unlearnkit._core.checks import require_extra
 from unlearnkit._core.text import decode
 from unlearnkit.edge.formats.base import ModelFile
 from unlearnkit.edge.formats.hugging_face import open_hugging_face
-from unlearnkit.methods.copying import seeded
-from unlearnkit.methods.last_layer import find_head
 from unlearnkit.vision.networks import storage
 from unlearnkit.vision.networks.storage import load_model, pack_model, require_card
 from unlearnkit.vision.networks.wrapping import PerChannel
@@ -47,20 +42,6 @@ def open_model(
         raise ValueError(f"size must be a side, or a height and a width; got {size}.")
     facts = {"classes": classes, "size": sides, "mean": mean, "std": std}
     given = {key: value for key, value in facts.items() if value is not None}
-    opened = read_model(source, given)
-    if opened.names:  # the other kinds are known to end in one layer
-        with seeded(0):
-            probe = torch.rand(1, *require_card(opened.model).image_shape)
-        if find_head(opened.model, probe, exact=True) is None:
-            raise ValueError(
-                f"The logits of {source} are not those of one last layer, as when a model has two "
-                "heads, so a class could come back by the other. Save it with one head."
-            )
-    return opened
-
-
-def read_model(source: str | Path, given: dict[str, Any]) -> ModelFile:
-    """Read a classifier by its kind, whether or not a class can be taken out of it."""
     name, path = str(source), Path(source).expanduser()
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not path.parent.exists()
     if name in storage.SHIPPED:

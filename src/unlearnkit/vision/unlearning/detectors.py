@@ -1,5 +1,6 @@
 """Attacks that need no picture of a class: each reads a detector for it off the weights."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit.methods.classifier import predict
-from unlearnkit.methods.last_layer import head_inputs, pool, require_head
+from unlearnkit.methods.last_layer import Head, require_head
+from unlearnkit.vision.unlearning.stages import by_place, last_cuts
 
 ATTACKS = {
     "row_sum": "Sum of the rows",
@@ -40,48 +42,83 @@ def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) 
       minus the sum of the others takes the lost row's place, and their mean bias that of its bias.
       It finds the images for which that model names the class.
     - ``lost_row``: the row that the model has for the class, with either sign.
-    - ``top_direction``: the layer before the last writes most strongly along the classes' own
-      directions. Those of the classes that stay are projected out, and the strongest left is tried.
-    - ``hole``: the weakest direction of that layer, in case the class was projected out of it.
+    - ``top_direction``: a block's last layer writes most strongly along the classes' own
+      directions. Those of the classes that stay are projected out, and the strongest left are
+      tried. This is done for each block of the last stage, and read at its output and at the last.
+    - ``hole``: the weakest directions of the last block, in case the class was projected out of it.
     """
     head = require_head(model, own)
     rows = head.weight.flatten(1).float()
     bias = rows.new_zeros(len(rows)) if head.bias is None else head.bias.float()
     stay = bias.isfinite()
     stay[label] = False
-    features = [pool(head_inputs(model, head, images)).float() for images in (own, others)]
-
-    def along(directions: Tensor | None) -> float:
-        if directions is None:
-            return torch.nan
-        both = torch.cat([directions, -directions])
-        return found(*(h @ both.T for h in features))
-
-    restored = -features[0] @ rows[stay].sum(dim=0) + bias[stay].mean()
-    named = restored > (features[0] @ rows[stay].T + bias[stay]).amax(dim=1)
     centred = rows[stay] - rows[stay].mean(dim=0)  # or their sum would take the lost row with it
-    strongest, weakest = _spare_directions(_last_writer(model, head, own), centred)
+    writers = _writers(model, head, own)
+    seen = [mean_inputs(model, {head, *writers}, images) for images in (own, others)]
+
+    def along(directions: Tensor, place: nn.Module) -> float:
+        both = torch.cat([directions, -directions]).cpu()
+        return found(*(each[place] @ both.T for each in seen))
+
+    strongest, hole = [], torch.nan
+    for place, weight in writers.items():
+        top, weakest = _spare_directions(weight, centred)
+        if top is not None:
+            strongest += [along(top, place), along(top, head)]
+        if weakest is not None and place is head:
+            hole = along(weakest, head)
+    features = seen[0][head].to(rows)
+    restored = -features @ rows[stay].sum(dim=0) + bias[stay].mean()
+    named = restored > (features @ rows[stay].T + bias[stay]).amax(dim=1)
     return {
         "row_sum": named.cpu().double().mean().item(),
-        "lost_row": along(rows[label, None]),
-        "top_direction": along(strongest),
-        "hole": along(weakest),
+        "lost_row": along(rows[label, None], head),
+        "top_direction": max(strongest, default=torch.nan),
+        "hole": hole,
     }
 
 
-def _last_writer(model: nn.Module, head: nn.Module, images: Tensor) -> Tensor | None:
-    """The last weights that write to the features, as features × inputs × places.
+def mean_inputs(model: nn.Module, layers: Iterable[nn.Module], images: Tensor) -> dict[Any, Tensor]:
+    """What each layer is given, averaged over the image. Of several calls in a pass, the last."""
+    latest: dict[nn.Module, Tensor] = {}
+    passes: list[dict[nn.Module, Tensor]] = []
 
-    They are scaled as the normalisation after them scales. An ONNX file shows us none.
-    """
+    def note(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
+        latest[layer] = by_place(given[0]).mean(dim=1).float().cpu()
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(note))
+        hooks.enter_context(model.register_forward_hook(lambda *_: passes.append(dict(latest))))
+        predict(model, images)
+    return {layer: torch.cat([each[layer] for each in passes]) for layer in latest}
+
+
+def _writers(model: nn.Module, head: Head, images: Tensor) -> dict[nn.Module, Tensor]:
+    """For each block of the last stage, the module that gets its output, and its last weights."""
     ran: list[Any] = []
     with ExitStack() as hooks:
         for layer in model.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear | nn.BatchNorm2d | nn.LayerNorm):
                 hooks.enter_context(layer.register_forward_hook(lambda at, *_: ran.append(at)))
         predict(model, images[:1])
-    scale = torch.ones(head.weight.shape[1]).to(head.weight)  # type: ignore[index, arg-type]
-    for layer in reversed(ran[: ran.index(head)]):
+    ends: dict[nn.Module, list[Any]] = {head: ran[: ran.index(head)]}
+    cuts = {model.get_submodule(cut.start): cut for cut in last_cuts(model, images)}
+    for place, given in mean_inputs(model, cuts, images[:1]).items():
+        if given.shape[1] == head.weight.shape[1]:
+            later = set(map(model.get_submodule, cuts[place].layers))
+            ends[place] = [each for each in ran if each not in later]
+    weights = {place: _last_writer(layers, head) for place, layers in ends.items()}
+    return {place: weight for place, weight in weights.items() if weight is not None}
+
+
+def _last_writer(layers: list[Any], head: Head) -> Tensor | None:
+    """The weights of the last of these layers to write features, as features × inputs × places.
+
+    They are scaled as the normalisation after them scales. An ONNX file shows us none.
+    """
+    scale = torch.ones(head.weight.shape[1]).to(head.weight)
+    for layer in reversed(layers):
         if layer.weight is None or len(layer.weight) != len(scale):
             return None
         if isinstance(layer, nn.Conv2d | nn.Linear):
@@ -93,10 +130,10 @@ def _last_writer(model: nn.Module, head: nn.Module, images: Tensor) -> Tensor | 
     return None
 
 
-def _spare_directions(weight: Tensor | None, rows: Tensor) -> tuple[Tensor | None, Tensor | None]:
+def _spare_directions(weight: Tensor, rows: Tensor) -> tuple[Tensor | None, Tensor | None]:
     """A layer's strongest and weakest directions, among those that the rows do not span."""
     spare = torch.linalg.svd(rows)[2][int(torch.linalg.matrix_rank(rows, rtol=1e-4)) :]
-    if weight is None or not len(spare):
+    if not len(spare):
         return None, None
     strongest = torch.linalg.svd(spare @ weight.sum(dim=2), full_matrices=False)[0][:, :TRIES]
     if len(weight) > weight[0].numel():  # it has many holes by its shape alone

@@ -1,5 +1,6 @@
 """Make images of the classes that stay, out of those of the class to forget."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,12 +10,13 @@ from torch.nn import functional
 from unlearnkit._core.checks import COUNT, FRACTION
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import VALUES, logits, predict
-from unlearnkit.methods.copying import editable_copy
+from unlearnkit.methods.copying import editable_copy, seeded
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set
 from unlearnkit.vision.networks.storage import card_of
 from unlearnkit.vision.unlearning.stages import OR_HIDE
 
 MOST_CLASSES = 200  # beyond which the stand-ins would take too long, and teach too little
+STEPS, UNTIL = 8, 0.7  # of the painting that a request does
 PICTURES = "Give pictures of each other class, as --others FOLDER (lessons= or others= in Python)."
 
 
@@ -30,16 +32,49 @@ def stand_ins(
 ) -> Tensor:
     """Make images of the *other* classes, by repainting those of the class to forget.
 
-    Each image descends on the model's loss for another class. A second loss keeps each batch's
-    statistics near those that BatchNorm stored from the real data, as in DeepInversion (Yin et
-    al., 2020). The first three arguments are those of :func:`regrow`. A batch takes up to five
-    times its ``steps``, while under the share ``until`` of it is taken for the class that is meant.
+    Each image is turned over, and descends on the model's loss for another class. A second loss
+    keeps each batch's statistics near those that BatchNorm stored from the real data, as in
+    DeepInversion (Yin et al., 2020). A third takes out what is left of the class, which the
+    images would otherwise teach again.
+
+    The first three arguments are those of :func:`regrow`. A batch takes up to five times its
+    ``steps``, while under the share ``until`` of it is taken for the class that is meant.
     """
     COUNT.check("count", count)
     COUNT.check("steps", steps)
     FRACTION.check("until", until)
     forget_set = check_forget_set(model, images, labels)
-    others, reach = (~gone_classes(model, forget_set)).nonzero()[:, 0], images.shape[-1] // 16
+    gone = gone_classes(model, forget_set)
+    others = (~gone).nonzero()[:, 0]
+    with seeded(seed):
+        starts = forget_set.images[torch.randint(len(images), (count,))]
+        starts = torch.stack([_turned(image) for image in starts])
+    meant = others[torch.arange(count) % len(others)]
+    return repainted(model, starts, meant, seed, steps, until, avoiding=gone)
+
+
+def _turned(image: Tensor) -> Tensor:
+    """Upside down or, if it is square, perhaps on its side."""
+    turns = int(torch.randint(1, 4, ())) if image.shape[1] == image.shape[2] else 2
+    return image.rot90(turns, (1, 2))
+
+
+def likeness(outputs: Tensor, gone: Tensor) -> Tensor:
+    """For each image, how far a forgotten class's logit lies above the mean of those that stay."""
+    return outputs[:, gone].amax(dim=1) - outputs[:, ~gone].mean(dim=1)
+
+
+def repainted(
+    model: nn.Module,
+    images: Tensor,
+    classes: Tensor,
+    seed: int,
+    steps: int = STEPS,
+    until: float = UNTIL,
+    avoiding: Tensor | None = None,
+) -> Tensor:
+    """Each image, changed until the model takes it for its entry of ``classes``."""
+    reach = images.shape[-1] // 16
     strangeness: list[Tensor] = []
 
     def compare(norm: Any, inputs: tuple[Tensor]) -> None:
@@ -54,15 +89,17 @@ def stand_ins(
             if isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats:
                 layer.register_forward_pre_hook(compare)
         made, size = [], min(72, max(8, VALUES // images[0].numel()))
-        for numbers in progress(torch.arange(count).tensor_split(-(-count // size)), "Repainting"):
-            batch = forget_set.images[torch.randint(len(images), numbers.shape)].requires_grad_()
+        batches = torch.arange(len(images)).tensor_split(math.ceil(len(images) / size))
+        for rows in progress(batches, "Repainting"):
+            batch, meant = images[rows].requires_grad_(), classes[rows]
             optimiser = torch.optim.Adam([batch], 0.05, betas=(0.5, 0.9))
-            meant = others[numbers % len(others)]
             for step in range(5 * steps):
                 strangeness.clear()
                 view = batch.roll(torch.randint(-reach, reach + 1, (2,)).tolist(), (2, 3))
                 outputs = logits(critic, view.flip(3) if reach and step % 2 else view)
                 loss = functional.cross_entropy(outputs, meant)
+                if avoiding is not None:
+                    loss = loss + likeness(outputs, avoiding).relu().mean()
                 (batch.grad,) = torch.autograd.grad(loss + 3 * sum(strangeness), batch)
                 optimiser.step()
                 batch.detach().clamp_(0, 1)
@@ -95,9 +132,8 @@ def painted_lessons(model: nn.Module, forget_set: ForgetSet, seed: int, more: in
     gone = gone_classes(model, forget_set)
     require_painting(model, len(gone))
     count = max(360, 7 * len(gone)) + more
-    made = stand_ins(
-        model, forget_set.images, forget_set.labels, count=count, steps=8, until=0.7, seed=seed
-    )
+    images, labels, _ = forget_set
+    made = stand_ins(model, images, labels, count=count, steps=STEPS, until=UNTIL, seed=seed)
     if missing := unseen(predict(model, made).argmax(dim=1), gone):
         raise ValueError(
             f"regrow cannot repaint these images as the classes {missing}, which the new blocks "

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.methods.classifier import logits
+from unlearnkit.methods.classifier import like, logits, refuse_script
 from unlearnkit.methods.copying import evaluating
-from unlearnkit.methods.last_layer import find_head, pool, script_advice
+from unlearnkit.methods.last_layer import find_head, pool
 
 WEIGHTED = nn.Conv2d | nn.Linear
 OR_HIDE = (
@@ -71,7 +71,7 @@ class Cut(NamedTuple):
                 read = module(self.maps).register_forward_hook(lambda *c: seen.update(maps=c[2]))
                 hooks.enter_context(read)
             model(self.decoys if self.lean else self.decoys.expand(len(x), -1, -1, -1))
-        return pool(seen["head"]), _by_place(seen.get("maps", seen["head"]))
+        return pool(seen["head"]), by_place(seen.get("maps", seen["head"]))
 
 
 class _Visit(NamedTuple):
@@ -90,10 +90,8 @@ def last_blocks(model: nn.Module, images: Tensor, most: int) -> list[Cut]:
     Raises:
         TypeError: The model has no block that can be replaced.
     """
-    if advice := script_advice(model):
-        raise TypeError(f"regrow has to replace layers.{advice}")
-    with evaluating(model), torch.no_grad():
-        cuts = list(islice(_cuts(model, images), most))
+    refuse_script(model, "regrow has to replace blocks")
+    cuts = last_cuts(model, images, most)
     if not cuts:
         raise TypeError(
             "regrow needs layers that it can train, below an nn.Linear or nn.Conv2d that makes the "
@@ -101,6 +99,12 @@ def last_blocks(model: nn.Module, images: Tensor, most: int) -> list[Cut]:
             f"was exported from, and export the result. {OR_HIDE}"
         )
     return cuts
+
+
+def last_cuts(model: nn.Module, images: Tensor, most: int | None = None) -> list[Cut]:
+    """As :func:`last_blocks`, but a model that cannot be cut has none."""
+    with evaluating(model), torch.no_grad():
+        return list(islice(_cuts(model, like(model, images[:1])), most))
 
 
 def _cuts(model: nn.Module, images: Tensor) -> Iterator[Cut]:
@@ -172,7 +176,7 @@ def _decides(cut: Cut, model: nn.Module, x: Tensor, features: Tensor) -> bool:
     return False
 
 
-def _by_place(values: Tensor) -> Tensor:
+def by_place(values: Tensor) -> Tensor:
     """Maps, a transformer's tokens or plain features, as images × places × features."""
     if values.ndim == 4:
         return values.flatten(2).mT
@@ -183,7 +187,7 @@ def _pools_to(made: Tensor | None, features: Tensor) -> bool:
     """Whether the features are the mean of these places, or the first, as a ViT's are."""
     if made is None or made.ndim < 3:
         return False
-    places = _by_place(made)
+    places = by_place(made)
     pooled = places.mean(dim=1), places[:, 0]
     return places.shape[1] > 1 and any(_same(each, features) for each in pooled)
 

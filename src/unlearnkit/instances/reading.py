@@ -1,0 +1,242 @@
+"""Read examples, and a choice of their rows, in whatever form they come."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.utils import data as loading
+from torch.utils._pytree import tree_leaves
+
+from unlearnkit._core.progress import progress
+from unlearnkit.instances.examples import SHARE, Augmented, Examples, outputs_of, some_rows, suited
+from unlearnkit.methods.copying import seeded
+
+LABEL_KEYS = ("label", "labels", "target", "targets", "y")
+
+
+def as_examples(data: Any) -> Examples:
+    """One set, as :func:`as_sets` reads it."""
+    return as_sets({"data": data})[0][0]
+
+
+@torch.inference_mode(False)
+def as_sets(
+    given: Mapping[str, Any], model: nn.Module | None = None
+) -> tuple[list[Examples], list[str] | None]:
+    """A checked copy of each named set, and the word for each class if the labels are words.
+
+    A word has one number in all the sets: that of the model's output for it, or else its place in
+    the alphabet. With a model, the sets come in its type and on its device.
+    """
+    sets, words = {}, {}
+    for name, data in given.items():
+        sets[name], found = _read(data, name)
+        if found is not None:
+            words[name] = found
+    classes = None
+    if words:
+        if len(words) < len(sets):
+            raise ValueError(f"Of {', '.join(sets)}, some have words as labels. Label all alike.")
+        classes = sorted(set(np.concatenate(list(words.values()))))
+        if model is not None:
+            classes = _in_order_of(model, classes, sets, words)
+        for name, labels in words.items():
+            sets[name].y.copy_(torch.tensor(pd.Index(classes).get_indexer(labels)))
+    if model is not None:
+        sets = {name: suited(model, each, name) for name, each in sets.items()}
+    return list(sets.values()), classes
+
+
+def _in_order_of(
+    model: nn.Module, classes: list[str], sets: dict[str, Examples], words: dict[str, Any]
+) -> list[str]:
+    """The word for each output: as the model lists them, or as agrees best with its answers."""
+    from scipy.optimize import linear_sum_assignment
+
+    known = list(getattr(model, "classes_", ()))
+    if not known:
+        outputs = torch.cat([outputs_of(model, suited(model, sets[n], n).x) for n in sets]).cpu()
+        if outputs.shape[1] == len(classes):
+            labels = np.concatenate(list(words.values()))
+            said = nn.functional.one_hot(outputs.argmax(dim=1), len(classes)).numpy()
+            shares = np.stack([said[labels == word].mean(axis=0) for word in classes], axis=1)
+            shares += np.eye(len(classes)) / 4  # where it is unclear, the alphabet decides
+            known = [classes[each] for each in linear_sum_assignment(shares, maximize=True)[1]]
+    if unknown := [word for word in classes if word not in known]:
+        raise ValueError(
+            f"It is unclear which of the model's outputs stands for {unknown[0]!r}. List the word "
+            "for each output in model.classes_, or give the labels as the outputs' numbers."
+        )
+    return known
+
+
+def _read(data: Any, name: str) -> tuple[Examples, Any]:
+    """The examples, and their labels if those are words, which the examples then lack."""
+    draws = data.draws if isinstance(data, Augmented) else None
+    if not isinstance(data, tuple | list | Mapping | pd.DataFrame):
+        data, draws = _drawn(data, name)
+    x, labels = _pair(data, name)
+    if x.numel() == 0:
+        raise ValueError(f"{name} is empty. Give at least one example.")
+    words = None
+    if not isinstance(labels, Tensor):
+        cells = np.asarray(labels, object)
+        is_word = np.vectorize(lambda cell: isinstance(cell, str), [bool])(cells)
+        if is_word.any():
+            words, labels = cells.ravel(), np.where(is_word, 0, np.nan)
+    y = _numbers(f"The labels of {name}", labels, "Give one number or one word for each example.")
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2 and ((y == 1).sum(dim=1) == 1).all() and y.count_nonzero() == len(y):
+        y = y.int().argmax(dim=1)  # one-hot
+    if x.ndim < 2 or y.shape != x.shape[:1]:
+        raise ValueError(
+            f"{name} has inputs of the shape {tuple(x.shape)}, and labels of {tuple(y.shape)}. "
+            "Give a row of inputs for each example, and as many labels, each naming one class."
+        )
+    y = y.to(x.device)
+    finite = x.flatten(1).isfinite().all(dim=1) & y.isfinite()
+    if not finite.all():
+        row = int(finite.int().argmin())
+        raise ValueError(f"Row {row} of {name} holds NaN or infinity. Fill it in, or leave it out.")
+    if (y != y.long()).any() or (y < 0).any():
+        raise ValueError(f"The labels of {name} must be whole numbers. Number the classes from 0.")
+    return Augmented.of(x, y.long(), draws) if draws else Examples(x, y.long()), words
+
+
+def _drawn(source: Any, name: str) -> tuple[Any, list[Any] | None]:
+    """The items of a data set or a loader as one pair, and how to draw each input anew if random.
+
+    A loader gives the rows of its sampler, each once and in the data set's order.
+    """
+    sampler: Any = None
+    collate: Any = _columns
+    if isinstance(source, loading.DataLoader):
+        if source.collate_fn not in (loading.default_collate, loading.default_convert):
+            collate = source.collate_fn
+        sampler = getattr(source.batch_sampler, "sampler", source.batch_sampler)
+        source = source.dataset
+    if isinstance(source, loading.IterableDataset):
+        source, sampler = list(source), None
+    if isinstance(sampler, loading.RandomSampler | loading.WeightedRandomSampler | None):
+        sampler = range(len(source))
+    with seeded(0):
+        rows = sorted({int(row) for row in tree_leaves(list(sampler))})
+    if not rows:
+        return ([], []), None
+    items = []
+    for row in progress(rows, "Reading"):
+        with seeded(0):  # so that an item which is in two sets looks the same in both
+            items.append(source[row])
+    with seeded(1):
+        x, labels = _pair(collate(items), name)
+        again, _ = _pair(collate([source[row] for row in rows]), name)
+
+    def draw(row: int) -> Tensor:
+        return _pair(collate([source[row]]), name)[0][0]
+
+    return (x, labels), None if x.equal(again) else [partial(draw, row) for row in rows]
+
+
+def _columns(items: Sequence[Any]) -> Any:
+    """From items that are dicts or tuples, one dict or tuple of lists."""
+    if isinstance(items[0], Mapping):
+        return {key: [item[key] for item in items] for key in items[0]}
+    if isinstance(items[0], tuple | list):
+        return tuple(map(list, zip(*items, strict=True)))
+    return items[0]
+
+
+def _pair(batch: Any, name: str) -> tuple[Tensor, Any]:
+    """The inputs and the labels. What follows them, such as each row's id, is left."""
+    if isinstance(batch, Mapping):
+        labels = [key for key in batch if key in LABEL_KEYS]
+        inputs = [key for key in batch if key not in labels and np.ndim(batch[key][0]) > 0]
+        if len(labels) != 1 or len(inputs) != 1:
+            raise ValueError(
+                f"{name} has the keys {list(batch)}. Give one array of inputs, which is all that "
+                f"the model gets, and a label under one of {LABEL_KEYS}."
+            )
+        batch = batch[inputs[0]], batch[labels[0]]
+    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+        raise TypeError(
+            f"{name} must be a pair (inputs, labels), or a Dataset or DataLoader of such pairs; "
+            f"got a {type(batch).__name__}."
+        )
+    remedy = "Encode text columns, as pd.get_dummies does."
+    return _numbers(f"The inputs of {name}", batch[0], remedy), batch[1]
+
+
+def _numbers(name: str, values: Any, remedy: str) -> Tensor:
+    try:
+        if isinstance(values, list) and values and isinstance(values[0], Tensor):
+            values = torch.stack(values)
+        if isinstance(values, Tensor):
+            return values.detach().clone()
+        if hasattr(values, "to_numpy"):  # a table, whose columns may be of several types
+            values = values.to_numpy(dtype=float, na_value=np.nan)
+        return torch.from_numpy(np.array(values))
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must all be numbers, in rows of one length. {remedy}") from None
+
+
+def as_rows(forget: Any, data: Any, count: int, seed: int) -> Tensor:
+    """The places of the rows that ``forget`` means: a random share, places, labels, or a mask."""
+    if isinstance(forget, Integral | str):
+        raise TypeError(
+            f"forget={forget!r} is unclear. Give a share, as 0.1, or rows, as [{forget!r}]."
+        )
+    if isinstance(forget, Real):
+        SHARE.check("forget, as a share,", forget)
+        return some_rows(torch.arange(count), float(forget), seed)
+    if not isinstance(forget, Tensor):
+        forget = _places(sorted(forget) if isinstance(forget, set) else forget, data)
+    rows = _numbers("forget", forget, "Give rows.").cpu()
+    if rows.dtype == torch.bool and rows.shape == (count,):
+        rows = rows.nonzero()[:, 0]
+    if rows.numel() == 0:
+        raise ValueError("The forget set is empty. Name at least one row.")
+    if rows.ndim != 1 or rows.dtype == torch.bool or (rows != rows.long()).any():
+        raise ValueError(f"forget must list whole row numbers, or be a mask of {count:,} rows.")
+    rows = rows.long()
+    outside = rows[(rows < 0) | (rows >= count)]
+    if len(outside):
+        raise ValueError(f"Row {int(outside[0])} is out of range. Rows run from 0 to {count - 1}.")
+    if rows.bincount().max() > 1:
+        raise ValueError(f"Row {int(rows.bincount().argmax())} is repeated. Name each row once.")
+    return rows
+
+
+def _places(forget: Any, data: Any) -> Any:
+    """A pandas table has two ways to name a row: its place, and its label in the index."""
+    parts = data if isinstance(data, tuple | list) else ()
+    indexes = [each.index for each in parts if isinstance(each, pd.DataFrame | pd.Series)]
+    values, is_index = np.asarray(forget), isinstance(forget, pd.Index)
+    if values.dtype == bool:
+        if not (indexes and isinstance(forget, pd.Series)) or forget.index.equals(indexes[0]):
+            return values
+        values, is_index = forget.index[values].to_numpy(), True
+    if not indexes or values.ndim != 1:
+        if is_index:
+            raise ValueError("forget is an index, and data has none. Give data as pandas tables.")
+        return values
+    index = indexes[0]
+    places, missing = index.get_indexer_non_unique(pd.Index(values))
+    if is_index or values.dtype.kind in "OU":
+        if len(missing) or len(places) > len(values):
+            raise ValueError(
+                "Each label in forget must stand once in the data's index. Check them, or give a "
+                "mask of true and false."
+            )
+        return places
+    if not len(missing) and set(places) != set(values):
+        raise ValueError(
+            "forget could list places from 0, or labels of the data's index, and those are other "
+            "rows. Give labels as pd.Index(forget), or places as torch.tensor(forget)."
+        )
+    return values
