@@ -18,6 +18,7 @@ from unlearnkit.vision.networks.storage import Card, require_card
 # each class, if that makes more.
 OTHERS, LARGE_OTHERS, EACH = 1000, 300, 2
 STAND_IN_FACTOR = 1.5  # Real pictures lose about so many times what stand-ins lose.
+SPREAD = 2.0
 
 
 class Damage(NamedTuple):
@@ -69,9 +70,13 @@ def damage(old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None
 
 def stand_in_damage(old: nn.Module, new: nn.Module, stand_ins: Tensor) -> Damage:
     """The damage of regrowing, from views of stand-ins that were no lessons."""
-    found = damage(old, new, stand_ins)
-    after = max(0.0, found.before - STAND_IN_FACTOR * (found.before - found.after))
-    return found._replace(after=after, source="views of stand-ins")
+    card = require_card(new)
+    stay = [each for each in range(len(card.classes)) if each not in card.forgotten]
+    before, after = (predict(each, stand_ins).cpu()[:, stay] for each in (old, new))
+    # Long training makes a network too sure of painted pictures, so its logits get a usual spread.
+    spread = before.std(dim=1, correction=0).mean().clamp(min=SPREAD)
+    found = _expected(SPREAD * before / spread, after, "views of stand-ins")
+    return found._replace(after=max(0.0, found.before - STAND_IN_FACTOR * found.points / 100))
 
 
 def hiding_damage(before: Tensor, after: Tensor, gone: Sequence[int]) -> Damage:

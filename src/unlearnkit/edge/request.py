@@ -27,7 +27,6 @@ from unlearnkit.vision.unlearning.repainting import (
     PICTURES,
     cannot_paint,
     gone_classes,
-    likeness,
     painted_lessons,
     repainted,
     require_painting,
@@ -79,8 +78,8 @@ def forget_class(
     """Run :func:`~unlearnkit.vision.forget`, try the result, and keep earlier requests in force.
 
     A regrown model is attacked with no picture of the class. If that finds over a third of the
-    images, more blocks are regrown. ``"mask"`` and ``"clue-dependable"`` only hide the class. Its
-    row is then sealed, and the other rows are centred: see :func:`seal`.
+    images, it is regrown again, more deeply. ``"mask"`` and ``"clue-dependable"`` only hide the
+    class. Its row is then sealed, and the other rows are centred: see :func:`seal`.
 
     There are no images of the classes that the model's card lists as forgotten, so nothing could
     show that they stayed so. They are therefore sealed too. If ``label`` is forgotten, it joins
@@ -233,47 +232,33 @@ def regrow_and_attack(
     others = settings.pop("lessons", None) if others is None else others
     with seeded(seed):
         lessons, held, truth = _lessons(model, forget_set, others, labels, seed)
-    gone = gone_classes(model, forget_set)
+    gone = tuple(gone_classes(model, forget_set).nonzero()[:, 0].tolist())
     scored = tried, held
-    if others is None:
-        scored = _like_with_like(model, tried, label, lessons, gone, seed)
-    plans = _plans(model, forget_set, settings)
+    if others is None:  # a detector could tell real pictures from painted ones by their grain
+        scored = repainted(model, tried, predict(model, tried).softmax(dim=1), seed), lessons
+    plans = _plans(model, forget_set, settings, has_others=others is not None)
     for plan in plans:
         new = regrow(model, images, label, lessons=lessons, seed=seed, **settings | plan._asdict())
         attacks = without_pictures(new, label, *scored)
         if survives(attacks) or plan is plans[-1]:
             break
         print("An attack on the weights found the class. Going deeper ...", file=sys.stderr)
-    with_card(new, replace(card, forgotten=tuple(gone.nonzero()[:, 0].tolist())))
+    with_card(new, replace(card, forgotten=gone))
     harm = stand_in_damage(model, new, held) if others is None else damage(model, new, held, truth)
     return new, attacks, harm
 
 
-def _like_with_like(
-    model: nn.Module, images: Tensor, label: int, stand_ins: Tensor, gone: Tensor, seed: int
-) -> tuple[Tensor, Tensor]:
-    """Images of the class and of the others on which to score an attack, given only stand-ins.
-
-    A detector could tell real pictures from painted ones by their grain. So the class's are painted
-    too, as themselves. And it would miss the class among stand-ins that still resemble it. So only
-    the half that resembles it least is used.
-    """
-    outputs = predict(model, stand_ins)
-    unlike = stand_ins[likeness(outputs, gone).argsort()[: len(stand_ins) // 2]]
-    if share_named(predict(model, images), label) <= FORGOTTEN:  # hidden, so it cannot be painted
-        return images, unlike
-    starts = images[torch.arange(max(SPARE, len(images))) % len(images)]
-    labels = torch.full((len(starts),), label, device=images.device)
-    return repainted(model, starts, labels, seed), unlike
-
-
-def _plans(model: nn.Module, forget_set: ForgetSet, settings: Mapping[str, Any]) -> list[Plan]:
+def _plans(
+    model: nn.Module, forget_set: ForgetSet, settings: Mapping[str, Any], *, has_others: bool
+) -> list[Plan]:
     """The usual plan, and deeper ones. Settings that were given hold in each."""
     usual = plan_for(model, forget_set.images, len(forget_set.forgotten))
     deeper = []
     if not is_large(require_card(model)):  # or each try would take minutes
-        stage = len(last_blocks(model, forget_set.images, 2 * usual.blocks))
-        deeper = [Plan(min(stage, times * usual.blocks), usual.keep, 4) for times in (1, 2)]
+        deeper.append(usual._replace(disguised=4))
+        if has_others:  # from stand-ins, more blocks would cost over three points
+            blocks = len(last_blocks(model, forget_set.images, 2 * usual.blocks))
+            deeper.append(Plan(blocks, usual.keep, 4))
     given = {name: settings[name] for name in Plan._fields if settings.get(name) is not None}
     return list(dict.fromkeys(plan._replace(**given) for plan in (usual, *deeper)))
 

@@ -49,7 +49,7 @@ def stand_ins(
     with seeded(seed):
         starts = forget_set.images[torch.randint(len(images), (count,))]
         starts = torch.stack([_turned(image) for image in starts])
-    meant = others[torch.arange(count) % len(others)]
+    meant = functional.one_hot(others[torch.arange(count) % len(others)], len(gone)).to(starts)
     return repainted(model, starts, meant, seed, steps, until, avoiding=gone)
 
 
@@ -59,21 +59,16 @@ def _turned(image: Tensor) -> Tensor:
     return image.rot90(turns, (1, 2))
 
 
-def likeness(outputs: Tensor, gone: Tensor) -> Tensor:
-    """For each image, how far a forgotten class's logit lies above the mean of those that stay."""
-    return outputs[:, gone].amax(dim=1) - outputs[:, ~gone].mean(dim=1)
-
-
 def repainted(
     model: nn.Module,
     images: Tensor,
-    classes: Tensor,
+    answers: Tensor,
     seed: int,
     steps: int = STEPS,
     until: float = UNTIL,
     avoiding: Tensor | None = None,
 ) -> Tensor:
-    """Each image, changed until the model takes it for its entry of ``classes``."""
+    """Each image, changed until the model gives it its row of ``answers``, as probabilities."""
     reach = images.shape[-1] // 16
     strangeness: list[Tensor] = []
 
@@ -91,19 +86,22 @@ def repainted(
         made, size = [], min(72, max(8, VALUES // images[0].numel()))
         batches = torch.arange(len(images)).tensor_split(math.ceil(len(images) / size))
         for rows in progress(batches, "Repainting"):
-            batch, meant = images[rows].requires_grad_(), classes[rows]
+            batch, meant = images[rows].requires_grad_(), answers[rows]
             optimiser = torch.optim.Adam([batch], 0.05, betas=(0.5, 0.9))
             for step in range(5 * steps):
                 strangeness.clear()
                 view = batch.roll(torch.randint(-reach, reach + 1, (2,)).tolist(), (2, 3))
                 outputs = logits(critic, view.flip(3) if reach and step % 2 else view)
+                outputs = outputs.nan_to_num(torch.nan, neginf=-120)  # a masked class
                 loss = functional.cross_entropy(outputs, meant)
                 if avoiding is not None:
-                    loss = loss + likeness(outputs, avoiding).relu().mean()
+                    likeness = outputs[:, avoiding].amax(dim=1) - outputs[:, ~avoiding].mean(dim=1)
+                    loss = loss + likeness.relu().mean()
                 (batch.grad,) = torch.autograd.grad(loss + 3 * sum(strangeness), batch)
                 optimiser.step()
                 batch.detach().clamp_(0, 1)
-                if step + 1 >= steps and (outputs.argmax(dim=1) == meant).float().mean() >= until:
+                taken = outputs.argmax(dim=1) == meant.argmax(dim=1)
+                if step + 1 >= steps and taken.float().mean() >= until:
                     break
             made.append(batch.detach())
     return torch.cat(made)
