@@ -22,7 +22,9 @@ def main() -> None:
         venv.create(Path(folder, "env"), with_pip=True)
 
         def python(*arguments: str | Path) -> None:
-            subprocess.run([Path(folder, "env/bin/python"), "-I", *arguments], cwd=folder, check=True)
+            subprocess.run(
+                [Path(folder, "env/bin/python"), "-I", *arguments], cwd=folder, check=True
+            )
 
         python("-m", "pip", "wheel", "--quiet", "--no-deps", ROOT)
         (wheel,) = Path(folder).glob("*.whl")

@@ -10,7 +10,7 @@ from unlearnkit.experiments.jobs import Rows
 from unlearnkit.vision.unlearning.detectors import without_pictures
 
 LABELS = ("ship", "airplane", "dog", "frog", "horse")  # settings were chosen on the other five
-PICTURES, TESTED = 64, 4000
+PICTURES, TESTED, SEED = 64, 4000, 1
 
 
 def request(label: str, lessons: str) -> Rows:
@@ -21,12 +21,13 @@ def request(label: str, lessons: str) -> Rows:
     others = data.train[data.train.labels != index].sample(OTHERS, 1).images
     outcome = edge.forget_class(
         original,
-        data.forget_set(index, PICTURES, seed=0)[0],
+        data.forget_set(index, PICTURES, seed=SEED)[0],
         index,
         others=others if lessons == "Real" else None,
+        seed=SEED,
     )
     before, after = (
-        without_pictures(model, index, own, test.images)["top_direction"]
+        max(without_pictures(model, index, own, test.images).values())
         for model in (original, outcome.model)
     )
     row = {
@@ -35,7 +36,7 @@ def request(label: str, lessons: str) -> Rows:
         "Served": "yes" if outcome.forgotten and outcome.damage.points <= 5 else "no",
         "Found before": round(100 * before),
         "Found after": round(100 * after),
-        "By its own check": round(100 * outcome.attacks["top_direction"]),
+        "By its own check": round(100 * max(outcome.attacks.values())),
         "Points lost": edge.damage(original, outcome.model, test.images, test.labels).points,
         "By its own estimate": outcome.damage.points,
     }
@@ -46,7 +47,7 @@ def main() -> None:
     torch.set_num_threads(1)
     cells = [{"label": a, "lessons": b} for a in LABELS for b in ("Stand-ins", "Real")]
     save("deep-network", vision.Runner(-1).run(request, cells, "requests"), digits=1)
-    save_provenance("deep-network", f"CIFAR-10; {PICTURES} forget images", [0], also=())
+    save_provenance("deep-network", f"CIFAR-10; {PICTURES} forget images", [SEED], also=())
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from unlearnkit import __version__
 
 BAD_INPUT, INTERRUPTED = 2, 130
 _READING: dict[str, dict[str, Any]] = {  # the keywords of cd.read
-    "student": {"metavar": "COLUMN", "help": "the column of ids, if the wrong one is chosen"},
+    "student": {"metavar": "COLUMN", "help": "the column of ids, if its heading is unusual"},
     "item": {"metavar": "COLUMN", "help": "likewise for the items, with a row for each answer"},
     "score": {"metavar": "COLUMN", "help": "likewise for the scores"},
     "skill": {"metavar": "COLUMN", "help": "likewise for the skills"},
@@ -197,7 +197,7 @@ def _add_students(command: Callable[[str, str, str], argparse.ArgumentParser]) -
     )
     fit.add_argument("--seed", type=int, help="for any but a tally (default: 0)")
     fit.add_argument(
-        "--replace", action="store_true", help="allow an update that loses students or answers"
+        "--replace", action="store_true", help="allow an update that drops or changes answers"
     )
     fit.add_argument("--large", action="store_true", help="lift the limits that keep it in 3 GB")
     for each in (fit, forget):

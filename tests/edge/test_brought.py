@@ -68,6 +68,23 @@ def test_red_goes_and_the_others_stay(name, method):
     assert (said("new.onnx", green), said("new.onnx", blue)) == ({1}, {2})
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("pool", [torch.nn.AvgPool2d(16), torch.nn.AdaptiveAvgPool2d(1)])
+def test_a_graph_may_end_in_relu6_and_an_average_pool(pool):
+    last = torch.nn.Conv2d(3, 3, 1)
+    last.weight.data, last.bias.data = 6 * torch.eye(3)[:, :, None, None], torch.full((3,), 0.5)
+    model = torch.nn.Sequential(last, torch.nn.ReLU6(), pool, torch.nn.Flatten())
+    torch.onnx.export(model, torch.rand(1, 3, 16, 16), "six.onnx", dynamo=False)
+    red, green, blue = (
+        channels_first(np.stack([each.resize((16, 16)) for each in opened(f"pictures/{colour}")]))
+        for colour in COLOURS
+    )
+    assert said("six.onnx", red) == {0}
+    assert forget("six.onnx pictures/red --label 0 --method mask --out new.onnx") == 0
+    assert 0 not in said("new.onnx", red)
+    assert (said("new.onnx", green), said("new.onnx", blue)) == ({1}, {2})
+
+
 @pytest.mark.parametrize("flat", [False, True])
 def test_a_grey_picture_needs_no_channel(flat):
     x = np.stack(opened("left-stripe", "L")) / 255

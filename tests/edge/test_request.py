@@ -1,3 +1,4 @@
+import copy
 from functools import partial
 
 import pytest
@@ -180,3 +181,28 @@ def test_damage_without_labels_is_the_mean_over_labels_drawn_from_the_old_model(
     right = [(m(x).argmax(1)[:, None] == drawn).double().mean().item() for m in (cnn, worse)]
     assert right[0] - right[1] > 0.02
     assert edge.damage(cnn, worse, x)[:2] == pytest.approx(right, abs=0.005)
+
+
+class TwoHeads(nn.Module):
+    def __init__(self, cnn, weight):
+        super().__init__()
+        self.cnn, self.second, self.weight = cnn, copy.deepcopy(cnn.head), weight
+
+    def forward(self, images):
+        features = self.cnn.body(self.cnn.normalise(images)).mean(dim=(2, 3))
+        first = self.cnn.head(features)
+        return first.lerp(self.second(features), self.weight) if self.weight else first
+
+
+@pytest.mark.parametrize("method", ["regrow", "mask", "clue-dependable"])
+@pytest.mark.parametrize("weight", [0.5, 0.05, 0], ids=["averaged", "faint", "spare"])
+def test_a_second_head_is_refused(cnn, digits, twos, method, weight):
+    model = vision.wrap(TwoHeads(cnn, weight), digits.classes, (1, 8, 8))
+    with pytest.raises(ValueError, match="two heads"):
+        edge.forget_class(model, twos[0], 2, method=method)
+
+
+def test_stand_ins_that_leave_the_class_readable_are_no_forgetting(cnn, twos, monkeypatch):
+    monkeypatch.setattr(request, "without_pictures", lambda *_: {"top_direction": 0.36})
+    outcome = edge.forget_class(cnn, twos[0], 2, steps=2)
+    assert (outcome.forgotten, outcome.model.card.forgotten) == (False, ())

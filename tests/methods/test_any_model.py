@@ -169,3 +169,16 @@ def test_no_float64_is_made_on_the_models_device(cnn, digits, twos):
     exam = cd.simulate(students=30, items=6, skills=2)
     diagnosis = on_device(cd.train(exam.without("1"), settings=cd.Settings(epochs=1)))
     assert "1" in cd.enrol(diagnosis, exam.select(exam.answered_by("1"))).students
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_is_refused_by_name_where_it_could_be_wrong_and_else_is_edited():
+    model, x, y = nn.Linear(4, 3), torch.randn(6, 4), torch.arange(6) % 3
+    traced, loss = torch.jit.trace(model, x), nn.CrossEntropyLoss(reduction="none")
+    with pytest.raises(TypeError, match=r"TorchScript.*load_state_dict"):
+        fisher_diagonal(traced, [(x, y)], loss)
+    both = [fisher_diagonal(model, [(x[:n], y[:n])], loss) for n in (1, 6)]
+    for edit in (hif, ssd):
+        new = edit(traced, *both, alpha=1.0)
+        assert new(x).allclose(edit(model, *both, alpha=1.0)(x))
+        assert (traced(x).allclose(model(x)), new.weight.is_leaf) == (True, True)

@@ -116,7 +116,9 @@ def retrain(
 ) -> Any:
     """:func:`forget` describes it. No weight of the old model is read."""
     origin = origin_of(model, settings, seed)
-    rest = retained(model, data, as_ids(students))
+    if not (leavers := as_ids(students)):
+        raise ValueError("Nothing to forget. Name at least one student.")
+    rest = retained(model, data, leavers)
     new = train(rest, origin.architecture, origin.seed, settings=origin.settings)
     return new.to(model.q_matrix.device, model.q_matrix.dtype)
 
@@ -144,8 +146,6 @@ def origin_of(model: DiagnosisModel, settings: Settings | None, seed: int) -> Or
 
 def retained(model: DiagnosisModel, data: Exam, leavers: list[str]) -> Exam:
     """What the model was trained on, without the leavers. Other data is an error."""
-    if not leavers:
-        raise ValueError("Nothing to forget. Name at least one student.")
     leavers = [model.students[row] for row in positions("student", leavers, model.students)]
     origin = model.origin
     listed, uneven = (origin.listed, origin.uneven) if origin else (data.listed, False)

@@ -17,7 +17,7 @@ _CODE_PAGES = (
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _RUINED = re.compile(
     r".*[?\ufffd].*|#.*[#!]"  # letters that a code page lacked; ##### and #NUM!
-    r"|\d(?:[.,]\d+)?e\+\d+|\d{15}0+"  # a long number, rounded
+    r"|\d(?:[.,]\d+)?e\+?\d+|\d{15}0+"  # a long number, rounded
     rf"|\d+[-/ .]+{_MONTH}.*|{_MONTH}[-/ .]\d+|\d+[-/.]\d+[-/.]\d+(?: 00:00:00)?",  # a date
     re.IGNORECASE,
 )
@@ -50,7 +50,8 @@ def guises(text: str) -> set[str]:
     """Rough forms of an id or a name. Two texts that have one in common may be the same person's.
 
     So it is with S007 and S7, 007 and ="007", José and Jose, "Lee, Ann" and "Ann Lee", and with
-    Łukasz and £ukasz, which is how Windows-1252 reads him from Windows-1250.
+    Łukasz and £ukasz, which is how Windows-1252 reads him from Windows-1250. An address's domain
+    and a remark in brackets count for nothing.
     """
     plain = text if text.isascii() else "".join(map(_base_letter, text))
     forms = {spelling(text), _bare(plain), _bare(spelling(plain))}
@@ -60,6 +61,8 @@ def guises(text: str) -> set[str]:
         forms.add(re.sub(r"[^ -~]+|\?+", "?", text).casefold().replace("? ", "?").rstrip())
     if not plain.isascii():
         forms.update(spelling(tidy(each)) for each in _misread(text))
+    if (core := re.sub(r"(?<=.)@.*| ?[(\[].*[)\]]", "", text).strip()) != text:
+        forms |= guises(core)
     return forms - {""}
 
 

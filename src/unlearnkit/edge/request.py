@@ -38,7 +38,7 @@ from unlearnkit.vision.unlearning.stages import OR_HIDE, last_blocks
 
 HIDING = ("clue-dependable", "mask")  # the methods that edit the last layer alone
 BATCHES = 6  # Large images are slow. Our recipe gets so many batches of them, and its teacher one.
-MOST_FOUND = 1 / 3  # The attacks find nearly a fifth of a class in networks that never saw it.
+MOST_FOUND = 1 / 3  # The attacks find up to a quarter of a class in networks that never saw it.
 ENOUGH = 360  # real lessons need no stand-ins beside them. Nor do large ones: painting is slow
 SPARE, VIEWS = 72, 8  # stand-ins that are kept back, and the views of each that are measured on
 

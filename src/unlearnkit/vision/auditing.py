@@ -56,9 +56,8 @@ def audit(
     - ``as_is``: the model's own accuracy on the class.
     - ``row_sum``: the same, with minus the sum of the last layer's other rows as the class's row.
     - ``lost_row``, ``top_direction``, ``hole``: detectors that are read off the weights, with no
-      image. They are the class's row, the strongest directions of each block of the last stage,
-      and the weakest of the last block. Each may take 3% of the other classes' test images for the
-      class.
+      image. They are the class's row, and the strongest and the weakest directions of each block
+      of the last stage. Each may take 3% of the other classes' test images for the class.
     - ``batchnorm``: the accuracy after :func:`recalibrate` on 256 unlabelled images of all classes.
     - ``threshold``: the model's own output for the class, with its bias set to 0, and a threshold
       that takes 3% of the other classes' test images for the class.

@@ -212,7 +212,7 @@ RELATIVES = {
         ("Q1", "Q2"),
     ),
     "A researcher's": (
-        ",who,Q1_answer,Q1_score,Q1_max,Q2_score,Q2_max\n0,a,7,2,2,4,5\n1,b,8,1,2,0,5",
+        ",user,Q1_answer,Q1_score,Q1_max,Q2_score,Q2_max\n0,a,7,2,2,4,5\n1,b,8,1,2,0,5",
         ("Q1", "Q2"),
     ),
     "Fractions": ("id,Q1,Q2\na,2/2,4 / 5\nb,1 / 2,0/5\nMax,2/2,1\nMean,1,0.4", ("Q1", "Q2")),
@@ -283,8 +283,8 @@ def test_who_is_a_student(read, responses, students):
 @pytest.mark.parametrize(
     ("responses", "options", "message"),
     [
-        ("Class,Q1\n7A,1\n7A,0\n7B,1\n7B,0", {}, "'Class' has 2 values in 4 rows"),
-        ("Class,Q1\n7A,1\n7A,0\n7B,1\n7B,0", {"duplicates": "last"}, "no column that tells"),
+        ("Class,Q1\n7A,1\n7A,0\n7B,1\n7B,0", {}, "student=, from 'Class'"),
+        ("Class,Q1\n7A,1\n7A,0\n7B,1\n7B,0", {"duplicates": "last"}, "no heading that is known"),
         ("name,born,Q1\nAnn,May,1\nAnn,June,0", {}, "also differ in 'born'.*student=.*Only if"),
         ("id,Q1,Q2,Q3\na,1,0,1", {}, "the item 'Q3' is missing"),
         ("id,Q1,Q1 [Score],Why?,Why? [Score]\na,x,1,y,1 / 1", {}, "the item 'Why.' is missing"),

@@ -80,7 +80,7 @@ def test_the_exports_may_differ_in_kind_and_in_their_columns():
     ("files", "message"),
     [
         ({"week 10.csv": "Student ID,Q1\n8,1\n9,0"}, "'8', and 'week 2' has '008'"),
-        ({"week 10.csv": "Nom,Q1\nBo,1\nCy,0"}, "the same column of ids"),
+        ({"week 10.csv": "Name,Q1\nBo,1\nCy,0"}, "the same column of ids"),
         ({"week 2.tsv": WEEKS["week 2.csv"]}, "one quiz twice"),
         ({"week 3.csv": WEEKS["week 2.csv"]}, "no skills for the export 'week 3'"),
         ({"week 10.csv": "Student ID,Q1\n008,x"}, "week 10.csv, row 2"),
@@ -99,7 +99,8 @@ def test_the_commands_follow_a_term(capsys):
     assert [run("fit"), run("forget-students", "--ids", "008"), run("verify")] == [0, 0, 0]
     save("term", {"week 11.csv": "Student ID,Email,Q1\n2008,b@x.test,1\n007,a@x.test,1"})
     save(".", {"skills.csv": SKILLS + "week 11,Q1,Sums"})
-    assert [run("forget-students", "--ids", "009"), run("fit"), run("verify")] == [0, 0, 0]
+    assert [run("forget-students", "--ids", "009"), run("fit"), run("verify")] == [0, 2, 0]
+    assert [run("forget-students", "--ids", "2008"), run("fit"), run("verify")] == [0, 0, 0]
     model = cd.load_model("school/model.safetensors")
     assert (model.students, set(model.items)) == (
         ("007",),

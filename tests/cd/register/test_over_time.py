@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import pandas as pd
 import pytest
 
 from unlearnkit import cd
-from unlearnkit.cd.register import updating
+from unlearnkit.cd.register import marks, updating
+from unlearnkit.cd.register.record import Record
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES, ITEMS = "school answers.csv skills.csv", ["Q1", "Q2", "Q3", "Q4"]
@@ -168,7 +170,7 @@ def test_a_request_for_a_network_says_that_the_others_moved(run, refused, book):
     save(book.assign(Q1=1 - book["Q1"]))
     assert "not those that were learned" in refused(f"{FORGET} --ids {LEAVER}")
     save(unpadded(book)[::-1])
-    assert "Other students' diagnoses changed too" in run(f"{FORGET} --ids {LEAVER}")
+    assert "Other students' estimates changed too" in run(f"{FORGET} --ids {LEAVER}")
     save(book)
     run(VERIFY)
 
@@ -188,7 +190,7 @@ LOSSES = {
     ),
     "0 of the model's 20 students, and 20 answers": lambda b: b.drop(columns="Q4"),
     "0 of the model's 20 students, and 1 answer.": swapped,
-    "who have other marks in it": lambda b: b.assign(Q2=1 - b["Q2"], Q4=gradebook(1)["Q4"]),
+    "change the marks of 20 students": lambda b: b.assign(Q2=1 - b["Q2"], Q4=gradebook(1)["Q4"]),
 }
 
 
@@ -205,11 +207,20 @@ def test_fit_says_what_it_would_lose(run, refused, message, architecture):
     run(VERIFY)
 
 
-def test_fit_takes_more_answers_and_a_few_corrections(run, book):
+@pytest.mark.parametrize("option", ["", "--clip", "--threshold 0.6", "--duplicates best"])
+def test_one_changed_mark_needs_replace_and_is_told(run, refused, book, option):
     Path("skills.csv").write_text(Path("skills.csv").read_text() + "Q5,z\n")
+    save(book := book.assign(Q5=1))
+    assert "marks" not in run(FIT)
     book.loc[5, "Q1"] ^= 1
-    save(book.assign(Q5=1))
-    assert "The marks of 1 student changed" in run(FIT)
+    save(book)
+    assert "change the marks of 1 student ('00112')" in refused(f"{FIT} {option}")
+    assert "change the marks of 1 student" in run(f"{FIT} {option} --replace")
+
+
+def test_a_stored_answer_is_not_counted_again_unasked(refused, book):
+    save(pd.concat([book, book[:2]]))
+    assert "change the marks of 2 students" in refused(f"{FIT} --duplicates all")
 
 
 def test_a_deleted_model_is_made_again_only_if_nothing_is_lost(run, refused, book):
@@ -231,6 +242,11 @@ RESPELLED = [
     ("1234567", "1,234,567"),
     ("123456789012", "1.23457E+11"),
     ("1234567890123456789", "1234567890123450000"),
+    ("123456789", "1.23E8"),
+    ("123456789", "123456789 (withdrawn)"),
+    ("123456789", "left 123456789"),
+    ("415 [new]", "415"),
+    ("ida.voss@old.test", "ida.voss@new.test"),
     ("3-12", "12-Mar"),
     ("José", "Jose"),
     ("José", "JosÃ©"),
@@ -257,7 +273,7 @@ def test_a_leaver_stays_out_in_any_spelling(first, later):
         said = str(register.fit(one_column([later, "ann", "bob", "cy"]), "skills.csv"))
     except ValueError as error:
         said = str(error)
-    assert re.search("Left out 1 new id|Cannot tell whether", said)
+    assert f"Cannot tell whether {later!r}" in said
     assert "'cy'" not in said
     assert later not in students()
     register.fit(one_column([later, "ann", "bob", "cy"]), "skills.csv", different=later)
@@ -301,65 +317,97 @@ def test_a_leaver_stays_out_in_any_code_page(run, refused, name, encoding):
     ],
 )
 @pytest.mark.parametrize("in_the_request", [True, False])
-def test_a_leaver_stays_out_under_any_column(run, columns, changed, in_the_request):
+def test_a_leaver_stays_out_under_any_column(run, refused, columns, changed, in_the_request):
     save(book := named(gradebook())[columns + ITEMS])
     run(FIT)
     save(book if in_the_request else book.drop(3))
     run(f"{FORGET} --ids {book.loc[3, changed]}")
     book.loc[3, changed] = "new@elsewhere.test" if changed == "Email" else "90001"
     save(book)
-    assert "Left out 1 new id" in run(FIT)
+    assert f"Cannot tell whether '{book.loc[3, changed]}'" in refused(FIT)
+    run(f"{FORGET} --ids {book.loc[3, changed]}")
+    assert "Left out 1 student" in run(FIT)
     assert len(students()) == 19
     run(VERIFY)
 
 
-def test_the_folder_follows_a_leaver_through_two_changes(run, book):
+def test_the_folder_follows_a_leaver_through_two_changes(run, refused, book):
     run(f"{FORGET} --ids {LEAVER}")
-    for column, value in [("Email", "new@elsewhere.test"), (ID, "90001")]:
-        book.loc[3, column] = value
-        save(book)
-        run(FIT)
-        assert len(students()) == 19
-    run(f"{FIT} --student Email --replace")
-    assert students() == set(book["Email"].drop(3))
+    book.loc[3, "Email"] = "new@elsewhere.test"
+    save(book)
+    run(FIT)
+    save(book.replace({LEAVER: "90001"}))
+    assert "Cannot tell whether '90001'" in refused(FIT)
 
 
-def test_a_namesake_and_an_unknown_heading_are_asked_about(run, refused):
-    for heading in ("Name", "Nombre"):
-        shutil.rmtree("school", ignore_errors=True)
-        save(book := named(gradebook()).rename(columns={"Name": heading}))
-        run(FIT)
-        run(f"{FORGET} --ids {LEAVER}")
-        book.loc[3, [ID, "Email"]] = "90001", "other@x.test"
-        save(book)
-        assert "Cannot tell whether '90001'" in refused(FIT)
-        run(f"{FIT} --different 90001")
-        assert "up to date" in run(FIT)
+@pytest.mark.parametrize(
+    ("name", "address"), [("Odile Marchetti", "other@x.test"), ("Otto Marchetti", "u3@x.test")]
+)
+def test_a_namesake_and_a_brother_are_asked_about(run, refused, name, address):
+    save(book := named(gradebook()))
+    run(FIT)
+    run(f"{FORGET} --ids {LEAVER}")
+    book.loc[20] = ["Luca Marchetti", "80001", "luca@x.test", 1, 1, 1, 1]  # only the surname
+    book.loc[3, ["Name", ID, "Email"]] = name, "90001", address
+    save(book)
+    assert "Cannot tell whether '90001' had" in refused(FIT)
+    run(f"{FIT} --different 90001")
+    assert "up to date" in run(FIT)
+    assert {"80001", "90001"} < students()
+    if address == "u3@x.test":
+        assert "is the address of the students" in refused(f"{FORGET} --ids {address}")
 
 
 @pytest.mark.parametrize("heading", ["No.", "#", "ID", "Nr", ""])
-def test_a_row_counter_is_no_id(run, refused, heading):
+def test_a_row_counter_is_no_id_and_an_unknown_heading_is_asked_about(run, refused, heading):
     book = named(gradebook()).rename(columns={"Name": "Apellido"}).drop(columns=[ID, "Email"])
     book.insert(0, heading, range(1, 21))
     save(book)
-    said = run(FIT)
-    if heading:
+    if heading == "ID":
+        run(FIT)
         assert "numbered by row" in refused(f"{FORGET} --ids 4")
-        said = run(f"{FIT} --student Apellido --replace")
-    assert "told apart by the column 'Apellido'" in said
+    else:
+        assert re.search("--student, from .*'Apellido'", run(FIT, 2))
+    assert "told apart by the column 'Apellido'" in run(f"{FIT} --student Apellido --replace")
     run(f"{FORGET} --ids 'Odile Marchetti'")
 
 
 @pytest.mark.parametrize("export", ["old", "new"])
-def test_a_former_student_can_still_ask(run, book, export):
+@pytest.mark.parametrize("name", [LEAVER, "u3@x.test"])
+def test_a_former_student_can_still_ask(run, refused, book, export, name):
     save(book.drop(3))
     run(f"{FIT} --replace")
     save(book if export == "old" else book.drop(3))
-    run(f"{FORGET} --ids {LEAVER}")
+    run(f"{FORGET} --ids {name}")
     assert "had been in the model, until an update dropped them" in report()
-    save(book.replace({LEAVER: "90001"}))
-    run(FIT)
-    assert len(students()) == 19
+    save(book)
+    assert "Left out 1 student" in run(FIT)
+
+
+def test_somebody_who_is_only_in_the_export_can_ask_by_address(run, book):
+    book.loc[20] = ["00500", "new@x.test", 1, 1, 1, 1]
+    save(book)
+    assert "had no place in the model" in run(f"{FORGET} --ids New@x.test")
+    assert "Left out 1 student" in run(FIT)
+
+
+def test_one_person_is_counted_once_however_they_are_named(run, book):
+    for names in (f"{LEAVER} u3@x.test", f"u3@x.test {LEAVER}", "u3@x.test"):
+        assert "still holds 1 student" in run(f"{FORGET} --ids {names}")
+        assert "the data of 1 student from" in report()
+    assert [each["count"] for each in json.loads(files()["record.json"])["entries"][1:]] == [1] * 3
+
+
+@pytest.mark.parametrize("architecture", ["tally", "kscd"])
+def test_the_export_of_a_request_verifies_though_it_is_newer(run, book, architecture):
+    run(f"{FIT} --architecture {architecture}")
+    Path("skills.csv").write_text(Path("skills.csv").read_text() + "Q5,z\n")
+    book.loc[20] = ["00500", "new@x.test", 1, 1, 1, 1]
+    save(book.assign(Q5=1))
+    run(f"{FORGET} --ids {LEAVER}")
+    assert "newer than the model, by 1 student and 24 answers" in run(VERIFY)
+    Path("skills.csv").write_text(Path("skills.csv").read_text().replace("Q1,x", "Q1,y"))
+    assert "the skills differ" in run(VERIFY, 3)
 
 
 @pytest.mark.parametrize("first", ["sid", "user"])
@@ -393,9 +441,11 @@ def test_two_schools_that_differ_in_the_leavers_answers_end_in_the_same_bytes(ru
 @pytest.mark.parametrize(
     "reference", ["for U3@X.TEST", "marchetti, odile", "Ms Marchetti", "case 00110/b", "110"]
 )
-def test_a_reference_may_not_name_the_leaver(run, refused, reference):
+@pytest.mark.parametrize("rows", [[], [3]], ids=["with their row", "without it"])
+def test_a_reference_may_not_name_the_leaver(run, refused, reference, rows):
     save(named(gradebook()))
     run(FIT)
+    save(named(gradebook()).drop(rows))
     assert "holds a student's id" in refused(f"{FORGET} --ids {LEAVER} --reference '{reference}'")
 
 
@@ -413,13 +463,48 @@ def test_a_later_leaver_goes_from_the_options_and_from_old_reports(run, label):
     assert len(students()) == 18
 
 
+def test_a_row_that_shares_a_leavers_surname_stays_ignored(run):
+    book = named(gradebook())
+    book.loc[20] = ["Demo Marchetti", "9000", "demo@x.test", 1, 1, 1, 1]
+    save(book)
+    run(f"{FIT} --ignore 'Demo Marchetti'")
+    run(f"{FORGET} --ids {LEAVER}")
+    run(FIT)
+    assert "9000" not in students()
+
+
+@pytest.mark.parametrize("name", ["resit for Odile Marchetti", "Marchetti resit", f"for {LEAVER}"])
+def test_no_exports_name_may_name_a_leaver(run, refused, name):
+    Path("term").mkdir()
+    named(gradebook()).to_csv("term/week 1.csv", index=False)
+    named(gradebook(1))[2:4].to_csv(f"term/{name}.csv", index=False)
+    run("fit school term skills.csv")
+    assert name in refused(f"forget-students school term skills.csv --ids {LEAVER}")
+    Path(f"term/{name}.csv").rename("term/resit.csv")
+    run("fit school term skills.csv --replace")
+    run(f"forget-students school term skills.csv --ids {LEAVER}")
+    assert not re.search(rb"00110|marchetti", everything())
+    Path("term/resit.csv").rename(f"term/{name}.csv")
+    assert name in refused("fit school term skills.csv --replace")
+
+
+def test_a_skill_may_share_a_word_with_a_leaver_but_not_the_whole_name(run, refused):
+    save(named(gradebook()))
+    Path("skills.csv").write_text("item,skill\nQ1,x\nQ2,x\nQ3,x\nQ4,Plan for Odile Marchetti")
+    run(FIT)
+    assert "Plan for Odile" in refused(f"{FORGET} --ids {LEAVER}")
+    Path("skills.csv").write_text("item,skill\nQ1,x\nQ2,x\nQ3,x\nQ4,Marchetti's constant")
+    run(FIT)
+    run(f"{FORGET} --ids {LEAVER}")
+
+
 def test_what_a_student_wrote_is_never_remembered(run):
     ends = []
     Path("key").write_text("7" * 64)
     for words in ("alpha", "beta"):
         book = gradebook()
-        book.insert(2, "Why is that?", [f"{words} {letter}" for letter in "abcdefghijklmnopqrst"])
-        save(book.assign(Essay=book["Why is that?"]))
+        book.insert(2, "Reflection", [f"{words} {letter}" for letter in "abcdefghijklmnopqrst"])
+        save(book.assign(Essay=book["Reflection"]))
         run(f"{FIT} --key key")
         ends.append(json.loads(files()["record.json"])["roster"])
         shutil.rmtree("school")
@@ -434,7 +519,7 @@ def test_a_skill_that_only_the_leaver_named_goes_with_them(run, refused, theirs)
     run("fit school answers.csv")
     assert "The skills are not those" in refused(f"{FORGET} --ids {LEAVER}")
     save(log if theirs else log[log[ID] != LEAVER])
-    assert "Nobody else's diagnosis changed" in run(
+    assert "Nobody else's estimates changed" in run(
         f"forget-students school answers.csv --ids {LEAVER}"
     )
     assert b"dyslexia" not in everything()
@@ -462,9 +547,14 @@ def test_an_altered_file_fails_verification_and_fit_makes_it_again(run, book, na
     assert files() == before
 
 
-def test_a_file_that_poses_as_the_folders_own_fails_verification(run, book):
-    shutil.copy("school/diagnoses.csv", "school/diagnoses (copy).csv")
-    assert "diagnoses (copy).csv" in run(VERIFY, 3)
+@pytest.mark.parametrize("name", ["diagnoses (copy).csv", "a.bak", "old/notes", ".hidden"])
+def test_any_other_file_fails_verification(run, book, name):
+    Path("school/old").mkdir()
+    for allowed in ("school/.DS_Store", "school/old/Thumbs.db", "school/answers.csv"):
+        shutil.copy("answers.csv", allowed)
+    run(verify := "verify school school/answers.csv skills.csv")
+    shutil.copy("school/diagnoses.csv", f"school/{name}")
+    assert f"leaver: '{name}'." in run(verify, 3)
 
 
 # A report says what happened, and only that.
@@ -474,12 +564,11 @@ SENTENCES = {
     "rebuilt": "built again from the beginning",
     "compared": "The two are identical",
     "not compared": "No second model",
-    "others spared": "Nobody else's diagnosis changed",
+    "others spared": "Nobody else's estimates changed",
     "untouched": "left as it was",
     "again": "had asked before",
     "outside": "had no place in the model",
     "still there": "still holds 1 student",
-    "alike": "Check this",
 }
 SPARED = {"removed", "others spared"}
 STORIES = {
@@ -558,9 +647,27 @@ def test_a_folder_of_format_1_loses_nothing_and_has_its_diagnoses_checked(run):
 def test_a_folder_of_format_2_verifies_and_knows_its_people(run):
     shutil.copytree(FIXTURES / "register-2", "kept")
     receipt = re.search("Receipt: (\\w+)", Path("kept/report.html").read_text("utf-8"))[1]
-    assert "Left out 1 new id" in run(f"verify {KEPT} --receipt {receipt}")
+    assert "newer than the model, by 1 student" in run(f"verify {KEPT} --receipt {receipt}")
+    assert "Cannot tell whether 's-9'" in run(f"fit {KEPT}", 2)
     model = hashlib.sha256(Path("kept/model.safetensors").read_bytes()).hexdigest()
     assert "an update dropped them" in run(f"forget-students {KEPT} --ids s-4")
     assert model in Path("kept/record.json").read_text()
     run(f"forget-students {KEPT} --ids bo@x.test")
     assert cd.load_model("kept/model.safetensors").students == ("s-3", "=1+1")
+
+
+def test_an_older_record_keeps_a_leaver_out_of_a_new_domain_and_drops_what_was_written(run):
+    save(book := gradebook().drop(columns=ID))
+    run(FIT)
+    run(f"{FORGET} --ids u3@x.test")
+    key = files()["key"].strip()
+    old = Record.open(Path("school/record.json"), key)
+    whole = marks.id_mark(key, "u3@x.test"), marks.mark(key, "like", "u3@x.test")
+    wrote = {marks.mark(key, "like", "i copied"), marks.mark(key, "spelling", "u0@x.test")}
+    roster = {label: person | wrote for label, person in old.roster.items()}
+    older = replace(old, entries=(), roster=roster).added(action="fit", leavers=[" ".join(whole)])
+    Path("school/record.json").write_bytes(bytes(older))
+    save(book.replace({"u3@x.test": "u3@new.test"}))
+    assert "Cannot tell whether 'u3@new.test'" in run(FIT, 2)
+    run(f"{FORGET} --ids u0@x.test")
+    assert marks.mark(key, "like", "i copied").encode() not in files()["record.json"]

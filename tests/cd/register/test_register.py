@@ -83,9 +83,9 @@ def test_a_fresh_export_brings_no_leaver_back(run, book):
     run(f"forget-students {FILES} --ids {B}")
     assert record()["entries"][-1]["method"] == "retraining"
     assert_model_is_of(book.drop([A, B, "007", "newcomer"]))
-    said = run(f"fit {FILES}")
-    assert "Left out 2 students who had asked" in said
-    assert "Left out 1 new id like a leaver's" in said
+    assert "Cannot tell whether '7'" in run(f"fit {FILES}", 2)
+    run(f"forget-students {FILES} --ids 7")
+    assert "Left out 3 students who had asked" in run(f"fit {FILES}")
     assert_model_is_of(book.drop([A, B, "007"]))
     assert "up to date" in run(f"fit {FILES}")
     run(f"verify {FILES}")
@@ -102,7 +102,7 @@ def test_any_sequence_of_requests_and_updates_ends_in_the_retrained_model(book):
     rng, register, gone = np.random.default_rng(1), cd.Register("school"), set()
     for step in range(8):
         book.loc[f"new-{step}"] = book.iloc[rng.integers(len(book))] = rng.integers(0, 2, 6)
-        register.fit(book, "skills.csv")
+        register.fit(book, "skills.csv", replace=True)
         if rng.random() < 0.6:
             students = rng.choice(book.index, 2).tolist()
             register.forget(book, "skills.csv", students=students)
@@ -135,7 +135,9 @@ def test_ids_from_a_file_a_repeated_request_and_a_second_spelling(run, book):
     book.to_csv("answers.csv")
     run(f"fit {FILES}")
     Path("ids.txt").write_text(f'Student ID\r\n"Doe, Jo"\r\n\r\n{A}\r\n', "utf-16")
-    assert "Check this: for 1 of them" in run(f"forget-students {FILES} --ids-from ids.txt")
+    request = f"forget-students {FILES} --ids-from ids.txt"
+    assert f"is the model's student '{A.upper()}'" in run(request, 2)
+    run(f"{request} --different {A.upper()}")
     assert "had asked before" in run(f"forget-students {FILES} --ids {A}")
     assert_model_is_of(book.drop(["Doe, Jo", A]))
     assert {"report.html", "report-1.html", "report-2.html"} < contents().keys()
@@ -260,9 +262,10 @@ def test_the_report_is_short_plain_and_about_this_request(run):
     run(f"forget-students {FILES} --ids {A} {B} --reference '<b>T-17'")
     page = contents()["report.html"].decode()
     text = re.sub("<[^>]*>", " ", page.partition("</style>")[2])
-    assert "Request &lt;b&gt;T-17: to delete the data of 2 students" in text
+    assert re.match(r" +Deletion report +For 2 students.* held an id.* now holds nothing", text)
+    assert "Your reference: &lt;b&gt;T-17" in text
     assert "The two are identical" in text
     assert "still holds 2 students" in text
     assert len(re.findall("<h2>", page)) == 4
     assert len(text.split()) < 400
-    assert not re.search(r"AUC|LiRA|\bratio|tally|HMAC|hash", text)
+    assert not re.search(r"AUC|LiRA|\bratio|tally|HMAC|hash|diagnos|\b[Tt]he(y|m|ir)\b", text)

@@ -1,13 +1,16 @@
 import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from benchmarks.classes import deep_network
 from unlearnkit import vision
 from unlearnkit.methods.forget_set import check_forget_set
 from unlearnkit.vision.unlearning import regrowth
+from unlearnkit.vision.unlearning.detectors import found, without_pictures
 from unlearnkit.vision.unlearning.stages import last_blocks
 
 
@@ -190,7 +193,9 @@ def test_only_the_last_blocks_change(blocks, first):
     assert model.head(features).allclose(model(images), atol=1e-4)
     assert places.shape == (4, 64, 64)
     regrown = vision.regrow(model, images, 2, lessons=images[:1], steps=1, blocks=blocks)
-    assert list(map(same, regrown.blocks, model.blocks)) == [n < first for n in range(9)]
+    firsts = ([block.conv1 for block in each.blocks] for each in (regrown, model))
+    assert list(map(same, *firsts)) == [n < first for n in range(9)]
+    assert same(regrown.blocks[:6], model.blocks[:6])
     assert regrown(images).isfinite().all()
 
 
@@ -207,3 +212,59 @@ def test_mingling_is_the_distance_in_deviations_along_what_the_last_layer_does_n
     assert distance([0, 6.0, 0, 0]) == pytest.approx(3, abs=0.15)
     assert distance([6.0, 0, 0, 0]) == pytest.approx(0, abs=0.15)
     assert distance([0, 6.0, 0, 0], count=0) == 0
+
+
+@torch.no_grad()
+def by_each_block(model, label, own, others):
+    """The top directions' attack on our ResNet, written out."""
+    rows = model.head.weight[torch.arange(10) != label]
+    rows, shares = rows - rows.mean(0), []
+    spare = torch.eye(64) - torch.linalg.pinv(rows, rtol=1e-4) @ rows
+    stem = nn.Sequential(model.normalise, model.conv, model.norm, nn.ReLU())
+    for number in (6, 7, 8):
+        block = model.blocks[number]
+        scale = block.norm2.weight / (block.norm2.running_var + block.norm2.eps).sqrt()
+        top = torch.linalg.svd(spare @ (scale[:, None] * block.conv2.weight.sum((2, 3))))[0][:, :3]
+        for end in (number + 1, 9):
+            ours, theirs = (model.blocks[:end](stem(x)).mean((2, 3)) @ top for x in (own, others))
+            shares += [found(sign * ours, sign * theirs) for sign in (1, -1)]
+    return max(shares)
+
+
+@pytest.mark.parametrize("plant", [None, 6, 7])
+def test_the_top_direction_is_tried_in_each_block_of_the_last_stage(plant):
+    model, draw = vision.pretrained(), torch.Generator().manual_seed(1)
+    others = torch.rand(60, 3, 32, 32, generator=draw)
+    own = torch.rand(40, 3, 32, 32, generator=draw) ** 1.04
+    if plant:
+        model.blocks[plant].conv2.weight.data[5] += 0.1
+    expected = by_each_block(model, 2, own, others)
+    assert without_pictures(model, 2, own, others)["top_direction"] == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
+def test_a_kept_block_loses_the_classs_direction_and_shows_no_hole():
+    model = vision.pretrained()
+    images = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    old, new = model.blocks[6], vision.regrow(model, images, 2, lessons=images, steps=1).blocks[6]
+    rows = model.head.weight.detach() - model.head.weight[torch.arange(10) != 2].mean(0).detach()
+    others = rows[torch.arange(10) != 2]
+    direction = rows[2] - rows[2] @ torch.linalg.pinv(others, rtol=1e-4) @ others
+    scale = (old.norm2.weight / (old.norm2.running_var + 1e-5).sqrt())[:, None]
+    before, after = (scale * each.conv2.weight.flatten(1) for each in (old, new))
+    assert abs(torch.cosine_similarity(direction @ before, direction @ after, dim=0)) < 0.15
+    assert torch.linalg.matrix_rank(after - before, rtol=1e-4) == 1
+    assert torch.linalg.svdvals(after)[-1] > 0.9 * torch.linalg.svdvals(before)[-1]
+
+
+def test_a_published_resnet_44_does_not_give_its_ships_away(real_data, monkeypatch):
+    monkeypatch.setenv("UNLEARNKIT_DATA", real_data)
+    if not Path(real_data, "resnets-sgd").is_dir():
+        pytest.skip("needs the published ResNets")
+    (row,) = deep_network.request("ship", "Stand-ins")
+    assert (row["Served"], row["Found before"] > 90, row["Found after"] <= 35) == (
+        "yes",
+        True,
+        True,
+    )
+    assert row["Points lost"] < 3

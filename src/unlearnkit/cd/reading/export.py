@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,13 @@ from unlearnkit._core.checks import POSITIVE
 from unlearnkit._core.text import counted
 from unlearnkit.cd.exam import Exam, positions
 from unlearnkit.cd.reading import layouts, people, scores
+from unlearnkit.cd.reading.bare import with_header
 from unlearnkit.cd.reading.files import Table, open_table
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases
 from unlearnkit.cd.reading.sheet import Sheet, some
 from unlearnkit.cd.reading.skills import Skills, find_skills, who_named_what
+from unlearnkit.cd.spellings import spelling
 
 Note = Callable[[str], None]
 CHUNK = 2**19  # answers that are scored at a time
@@ -47,7 +49,7 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
     found, skills = _find(responses, q_matrix, options, note)
     table, answers, most = found.sheet, found.answers, found.most
 
-    kept = scores.answered(table, answers, options.missing)
+    kept = scores.answered(table, table.cells[answers.row, answers.column])
     if not kept.any():
         raise ValueError(f"{table.source} has no scores. Check that it is the right file.")
     tags = None if q_matrix is not None else who_named_what(table, answers, skills, options)
@@ -104,10 +106,12 @@ def _find(
     responses: Table, q_matrix: Table | Sheet | None, options: Options, note: Note
 ) -> tuple[layouts.Found, Skills]:
     """Open both tables, and find the cells that hold the scores."""
+    missing = set(map(spelling, options.missing))
     table = open_table(responses, "responses", options.sheet, options.encoding, note)
-    table = table.under_header((options.student, options.item), note)
     if not isinstance(q_matrix, Sheet | None):
         q_matrix = open_table(q_matrix, "Q-matrix", options.q_sheet, options.encoding, note)
+    q_matrix = q_matrix and replace(q_matrix, missing=missing)
+    table = with_header(replace(table, missing=missing), q_matrix, options, note)
     table, item = layouts.item_column(table, options.item, q_matrix)
     if item is None and options.score is None:
         skills = find_skills(table, None, q_matrix, options, note)

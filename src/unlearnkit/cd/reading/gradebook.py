@@ -41,7 +41,7 @@ def gather(
     note: Callable[[str], None],
 ) -> Gradebook:
     """Find the students and the scores. ``keys`` are the items' right answers, if any are known."""
-    ignore, missing = options.ignore, options.missing
+    ignore = options.ignore
     student = None if options.student is None else sheet.find("student", options.student)
     skipped = set(map(likeness, ignore))
     ignored = {n for n, name in enumerate(sheet.header) if likeness(name) in skipped} - {student}
@@ -58,10 +58,8 @@ def gather(
     limits, key_row = (_one_row(sheet, kinds, kind, note) for kind in ("maxima", "key"))
     unwanted, sheet = sheet.only(kinds == "ignored"), people.leave_out(sheet, kinds, note)
     if student is None:
-        sheet, student = people.identify(sheet, labels, note, resits=bool(options.duplicates))
-    first_item = min(taken - ignored, default=0)
-    about = [n for n in labels if n < first_item or n in people.candidates(sheet, labels)]
-    aliases = find_aliases(sheet, student, about)
+        sheet, student = people.identify(sheet, labels, note)
+    aliases = find_aliases(sheet, student, labels)
     _check_the_rest(sheet, groups, known, student, items)
     if rest := [sheet.header[n] for n in labels if n != student and sheet.header[n]]:
         note(f"{sheet.source}: columns that are no items were skipped: {some(rest, 15)}.")
@@ -78,9 +76,9 @@ def gather(
         for place in _score_columns(sheet, group):
             most: Any = group.most
             if limits and limits.cells[0, place]:
-                most = scores.maxima(limits, np.zeros(1, int), place)[0]
+                most = scores.maxima(limits, place)[0]
             for column in group.holding("maximum"):
-                most = scores.maxima(sheet, np.arange(len(sheet.rows)), column)
+                most = scores.maxima(sheet, column, place)
             if np.any(most == 0):
                 sheet.fail(0, "The maximum must be above 0. Take it out of the Q-matrix.", place)
             key: Any = np.array(keys, object)[item] if keyed else ""
@@ -88,7 +86,7 @@ def gather(
             for column in group.holding("key"):
                 key = sheet.texts[sheet.cells[:, column]]
             if place in plain and np.any(key != ""):
-                marks[place] = scores.marked(sheet.texts[sheet.cells[:, place]], key, missing)
+                marks[place] = scores.marked(sheet, place, key)
             for column in group.holding("override"):
                 sheet.cells[:, place] = scores.overridden(sheet, place, column)
             columns.append(Column(place, item, most))
@@ -101,7 +99,7 @@ def gather(
             )
     if len(marks) == len(columns) and (total := headings.stated_total(sheet, labels)):
         _check_marks(sheet, marks, *total)
-    others = _ignored_rows(unwanted, student, about)
+    others = _ignored_rows(unwanted, student, labels)
     return Gradebook(_with_marks(sheet, marks, note), student, columns, aliases, others)
 
 

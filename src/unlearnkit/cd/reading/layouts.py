@@ -1,7 +1,7 @@
 """Find the answers in a sheet: a log has a row for each answer, a gradebook for each student."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from unlearnkit.cd.reading import gradebook, people, scores
 from unlearnkit.cd.reading.options import Options
-from unlearnkit.cd.reading.people import Aliases, candidates, find_aliases, only_counts
+from unlearnkit.cd.reading.people import Aliases, find_aliases, only_counts
 from unlearnkit.cd.reading.scores import ScoreCells, maxima, number
 from unlearnkit.cd.reading.sheet import NOTHING, Sheet, usual, word
 from unlearnkit.cd.reading.skills import Skills
@@ -31,14 +31,7 @@ class Found(NamedTuple):
     empty: int = 0  # cells of a gradebook, which are not among the answers
 
 
-def long(
-    sheet: Sheet,
-    student: int,
-    item: int,
-    score: int,
-    items: list[str],
-    missing: Collection[str] = (),
-) -> Found:
+def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) -> Found:
     """A row for each answer."""
     students, who = _students(sheet, student)
     codes, names = sheet.ids(item, "item")
@@ -48,7 +41,7 @@ def long(
         sheet.cells[:, score] = scores.overridden(sheet, score, override)
     rows = np.arange(len(who), dtype=np.int32)
     answers = ScoreCells(rows, np.full_like(rows, score), who, what)
-    if (absent := (what < 0) & scores.answered(sheet, answers, missing)).any():
+    if (absent := (what < 0) & scores.answered(sheet, sheet.cells[:, score])).any():
         row = int(absent.argmax())
         sheet.fail(
             row,
@@ -57,10 +50,8 @@ def long(
             "there.",
         )
     limit = sheet.find("maximum")
-    most = np.broadcast_to(np.nan, len(rows)) if limit is None else maxima(sheet, rows, limit)
+    most = np.broadcast_to(np.nan, len(rows)) if limit is None else maxima(sheet, limit, score)
     others = [n for n in range(len(sheet.header)) if n not in (item, score)]
-    if len(rows) < 2 * len(students):  # any column would seem to tell such students apart
-        others = list(candidates(sheet, others))
     return Found(sheet, students, answers, most, student, find_aliases(sheet, student, others), {})
 
 
@@ -125,7 +116,8 @@ def doubts(found: Found, answers: ScoreCells, note: Callable[[str], None]) -> No
     }
     for cause, ids in kinds.items():
         if ids:
-            row = sheet.rows[(sheet.texts == ids[0])[sheet.cells[:, found.column]].argmax()]
+            code = list(sheet.texts).index(ids[0])
+            row = sheet.rows[sheet.cells[:, found.column] == code][0]
             note(f"{sheet.source}: {len(ids):,} ids {cause.format(f'as in row {row}')}")
 
 
@@ -177,7 +169,7 @@ def find_answers(
     table: Sheet, what: int | None, skills: Skills, options: Options, note: Callable[[str], None]
 ) -> Found:
     """The answers. Without a column of scores, the students' own answers are marked by a key."""
-    student, missing = options.student, options.missing
+    student = options.student
     mark = table.find("score", options.score)
     who = None if student is None else table.find("student", student)
     if student is None:
@@ -195,7 +187,7 @@ def find_answers(
             and any(own)
             and (mark is None or gradebook.needs_marking(table.distinct(answer), set(own)))
         ):
-            table, mark = _by_key(table, answer, own, missing, note), len(table.header)
+            table, mark = _by_key(table, answer, own, note), len(table.header)
     if who is None or what is None or mark is None or len({who, what, mark}) < 3:
         role = "student" if who is None else "item" if what is None else "score"
         raise ValueError(
@@ -204,16 +196,10 @@ def find_answers(
         )
     if is_assistments(table):
         table = attempts(table, table.having(["orderid"])[0], [who, what, mark], note)
-    return long(table, who, what, mark, skills.items, missing)
+    return long(table, who, what, mark, skills.items)
 
 
-def _by_key(
-    sheet: Sheet,
-    answer: int,
-    keys: NDArray[Any],
-    missing: Collection[str],
-    note: Callable[[str], None],
-) -> Sheet:
+def _by_key(sheet: Sheet, answer: int, keys: NDArray[Any], note: Callable[[str], None]) -> Sheet:
     """With one more column, which says whether each row's answer is its key."""
     given = sheet.texts[sheet.cells[:, answer]]
     if (lacks := (keys == "") & (given != "")).any():
@@ -221,4 +207,4 @@ def _by_key(
     note(
         f"{sheet.source}: the answers under {sheet.header[answer]!r} were marked against their key."
     )
-    return sheet.beside(sheet.header[answer], scores.marked(given, keys, missing))
+    return sheet.beside(sheet.header[answer], scores.marked(sheet, answer, keys))

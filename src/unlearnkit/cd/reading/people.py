@@ -26,23 +26,17 @@ _LABELS = {  # of rows that are no students, as words
     "other": SUMMARY,
     "doubtful": "min|max|sd|std|count|mode",  # also names and initials
 }
+_MAIL = r"(student|pupil|school|primary)?e?mail(ad\w+|id)?"  # as "E-Mail-Adresse"
 Alias = tuple[str, str]  # a kind of column, and a text in it
 Aliases = dict[str, list[Alias]]
-EMAIL, NAME, UNSURE = "email", "name", "unsure"
+EMAIL, NAME = "email", "name"
 
 
 def candidates(sheet: Sheet, columns: Collection[int]) -> dict[int, int]:
     """Those columns that may say who a row is about, each with its tier, the surest first."""
     found = {n: TIERS[word(sheet.header[n])] for n in sheet.having(TIERS) if n in columns}
-    for column in (n for n in columns if n not in found and "mail" in word(sheet.header[n])):
-        if not is_somebody_elses(sheet.header[column]):
-            found[column] = EMAILS
+    found |= {n: EMAILS for n in columns if re.fullmatch(_MAIL, word(sheet.header[n]))}
     return dict(sorted(found.items(), key=lambda each: (each[1], each[0])))
-
-
-def is_somebody_elses(heading: str) -> bool:
-    """Whether a column is about a student's parent or teacher."""
-    return bool(re.search("parent|guardian|teacher|grader", word(heading)))
 
 
 def name_parts(sheet: Sheet, tiers: dict[int, int]) -> list[int]:
@@ -99,34 +93,25 @@ def kinds_of_rows(
     return kinds
 
 
-def identify(
-    sheet: Sheet, labels: Sequence[int], note: Callable[[str], None], *, resits: bool
-) -> tuple[Sheet, int]:
-    """A gradebook's column of ids: the surest that is filled in, or else the first, or a new one.
+def identify(sheet: Sheet, labels: Sequence[int], note: Callable[[str], None]) -> tuple[Sheet, int]:
+    """A gradebook's column of ids: the surest of those with a known heading that is filled in.
 
-    A first column with no usual name must not repeat itself, unless ``resits`` are expected.
+    If it has only scores, the rows' own names will do, as R writes them, or else their numbers.
     """
     if found := _surest(sheet, labels):
         return found
-    has_row_numbers = not sheet.header[0] and numbers_rows(sheet, 0)  # as R and pandas write
-    if has_row_numbers and 1 in labels[1:2] and not is_bookkeeping(sheet.header[1]):
-        labels = labels[1:]
-    column = next(iter(candidates(sheet, labels) or labels), None)
-    if column is None:
-        note(f"{sheet.source} has no column of ids, so its students were numbered by row.")
-        return sheet.beside(ROW, map(str, range(1, len(sheet.rows) + 1))), len(sheet.header)
-    count, rows = len(sheet.ids(column, "student")[1]), len(sheet.rows)
-    if (
-        count < rows
-        and (2 * count <= rows or not resits)
-        and count < len(np.unique(sheet.cells, axis=0))
-    ):
+    if column := list(candidates(sheet, labels)):  # its empty cell will be named
+        return sheet, column[0]
+    headings = [sheet.header[n] for n in labels]
+    if headings == [""] and not any(re.fullmatch(NUMBER, text) for text in sheet.distinct(0)):
+        return sheet, 0
+    if labels and not (headings == [""] and numbers_rows(sheet, 0)):
         raise ValueError(
-            f"{sheet.source} has no column that tells its students apart: "
-            f"{sheet.header[column]!r} has {count:,} values in {rows:,} rows. Name the column of "
-            "ids with student=. If there is none, list this one in ignore=."
+            f"{sheet.source} has no heading that is known to stand for students. Name the column "
+            f"of ids with student=, from {some(headings)}. If none has them, list those in ignore=."
         )
-    return sheet, column
+    note(f"{sheet.source} has no column of ids, so its students were numbered by row.")
+    return sheet.beside(ROW, map(str, range(1, len(sheet.rows) + 1))), len(sheet.header)
 
 
 def identify_long(
@@ -149,13 +134,6 @@ def identify_long(
             if len(pairs) > len(set(pairs[:, 0])):  # two people of one name
                 return sheet, surer
     return sheet, column
-
-
-def numbers_rows(sheet: Sheet, column: int) -> bool:
-    """Whether a column counts the rows from 0 or 1, in any order."""
-    texts = sheet.distinct(column)
-    counts = (set(map(str, range(start, start + len(sheet.rows)))) for start in (0, 1))
-    return len(texts) == len(sheet.rows) and set(texts) in counts
 
 
 def leave_out(sheet: Sheet, kinds: NDArray[np.str_], note: Callable[[str], None]) -> Sheet:
@@ -185,21 +163,18 @@ def _unique(sheet: Sheet, column: int) -> bool:
 
 
 def kind_of(heading: str, text: str = "") -> str:
-    """Texts are compared within a kind: ``EMAIL``, ``NAME``, ``UNSURE``, or a number's heading."""
-    if "@" in text or "mail" in word(heading):
+    """What a column that identifies people holds: ``EMAIL``, ``NAME``, or else its heading."""
+    if "@" in text or re.fullmatch(_MAIL, word(heading)):
         return EMAIL
     tier = TIERS.get(word(heading.partition(" + ")[0]))
-    if tier is None:
-        return UNSURE
-    return word(heading) if tier <= ID else NAME
+    return word(heading) if tier is not None and tier <= ID else NAME
 
 
 def find_aliases(sheet: Sheet, student: int, others: Sequence[int]) -> Aliases:
-    """Each student's texts in those of the ``others`` columns that say who a row is about."""
+    """Each student's texts in those of the ``others`` columns whose heading says who they are."""
     tiers = candidates(sheet, others)
     parts = name_parts(sheet, tiers)
-    columns = [n for n in tiers if tiers[n] != PARTS and not _could_count_rows(sheet, n)]
-    columns += [n for n in others if n not in tiers and _tells_apart(sheet, n, student)]
+    columns = [n for n in tiers if tiers[n] != PARTS and not numbers_rows(sheet, n)]
     aliases: Aliases = {}
     groups = [[n] for n in columns if n != student]
     if parts:
@@ -218,36 +193,11 @@ def find_aliases(sheet: Sheet, student: int, others: Sequence[int]) -> Aliases:
 def only_counts(sheet: Sheet, column: int) -> bool:
     """Whether a gradebook's ids are a row counter, under a heading that does not say otherwise."""
     heading = sheet.header[column]
-    personal = word(heading) in usual("person") - {"id"}
-    return heading == ROW or (not personal and _could_count_rows(sheet, column))
+    return heading == ROW or (word(heading) == "id" and numbers_rows(sheet, column))
 
 
-def _could_count_rows(sheet: Sheet, column: int) -> bool:
+def numbers_rows(sheet: Sheet, column: int) -> bool:
     """Whether each text is a whole number that could be a row's, if some rows were skipped."""
     texts, last = sheet.distinct(column), sheet.rows.max()
     numbers = (re.fullmatch(r"#?(0|[1-9][0-9]{0,8})(\.0?)?", text) for text in texts)
     return len(texts) == len(sheet.rows) and all(n and int(n[1]) <= last for n in numbers)
-
-
-def _tells_apart(sheet: Sheet, column: int, student: int) -> bool:
-    """Whether a column with an unknown heading has a name, or a long number, for each student."""
-    heading = sheet.header[column]
-    if is_bookkeeping(heading) or is_somebody_elses(heading) or _is_question(heading):
-        return False
-    texts, students = sheet.distinct(column), len(sheet.distinct(student))
-    if not 0.8 * students <= len(texts) <= 1.2 * students:
-        return False
-    could = [_could_name(text) for text in texts if text]
-    return sum(could) > 0.8 * len(could)
-
-
-def _is_question(heading: str) -> bool:
-    """What a student wrote in reply must never be taken for a name, and so be remembered."""
-    answer_words: Collection[str] = usual("answer", "key", "score", "skill", "item")
-    asks = len(heading.split()) > 3 or re.search(r"[?\d]|(?i:comment|feedback|note)", heading)
-    return bool(asks) or word(heading) in answer_words
-
-
-def _could_name(text: str) -> bool:
-    is_time = re.search(r"\d:\d\d|\d+[-/.]\d+[-/.]\d+", text)
-    return len(text) <= 80 and not is_time and bool(re.search(r"[^\W\d]|^\d{4,}$", text))

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,14 +15,7 @@ from unlearnkit.cd.spellings import NUMBER, spelling
 
 RULES = ("first", "last", "best", "mean", "all")
 _WORDS = dict.fromkeys(("true", "yes", "correct", "right"), 1.0)
-
-
 _WORDS |= dict.fromkeys(("false", "no", "incorrect", "wrong", "hint"), 0.0)
-_UNANSWERED = re.compile(  # what programs write where there is no score, as "-- / 1" or EX
-    r"[-–—]*( ?/ ?[\d.,]+)?|#?n/?a|ex(cused|empt)?|((needs|requires) grading|in progress).*"
-    r"|not yet graded|nan|null|<na>",
-    re.IGNORECASE,
-)
 
 
 class ScoreCells(NamedTuple):
@@ -44,15 +37,17 @@ def number(text: str) -> float:
     return _WORDS.get(text.casefold(), np.nan)
 
 
-def maxima(sheet: Sheet, rows: NDArray[Any], columns: NDArray[Any] | int) -> NDArray[np.float64]:
-    """The most points that some cells state. An empty one states none, and gives NaN."""
-    codes = sheet.cells[rows, columns]
+def maxima(sheet: Sheet, column: int, score: int | None = None) -> NDArray[np.float64]:
+    """The most points that a column states in each row, or NaN. No ``score`` needs no maximum."""
+    codes = sheet.cells[:, column]
     values = _parsed(sheet, codes, number)
-    if (bad := (codes > 0) & ~(values > 0)).any():
-        first = bad.argmax()
-        cause = f"The maximum {sheet.texts[codes[first]]!r} must be a number above 0."
-        sheet.fail(rows[first], cause, np.broadcast_to(columns, rows.shape)[first])
-    return values
+    bad = ~(values > 0) & answered(sheet, codes)
+    if score is not None:
+        bad &= answered(sheet, sheet.cells[:, score])
+    if bad.any():
+        cause = f"The maximum {sheet.texts[codes[bad.argmax()]]!r} must be a number above 0."
+        sheet.fail(int(bad.argmax()), cause, column)
+    return np.where(values > 0, values, np.nan)
 
 
 def shares(
@@ -98,17 +93,19 @@ def out_of(sheet: Sheet, answers: ScoreCells, most: NDArray[np.float64]) -> list
     return list(map(float, pd.unique(np.where(np.isnan(own), np.nan_to_num(most, nan=1), own))))
 
 
-def answered(sheet: Sheet, answers: ScoreCells, missing: Collection[str]) -> NDArray[np.bool_]:
-    """For each cell, whether it is neither empty nor a word or a code for that."""
-    codes, blank = sheet.cells[answers.row, answers.column], set(map(spelling, missing))
-    return _parsed(
-        sheet, codes, lambda t: not (_UNANSWERED.fullmatch(t) or spelling(t) in blank), bool
-    )
+def answered(sheet: Sheet, codes: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each of these cells, whether it is neither empty nor a word or a code for that."""
+    return ~_parsed(sheet, codes, sheet.is_blank, bool)
+
+
+def is_score(sheet: Sheet, text: str) -> bool:
+    """Whether a text could stand in a cell for a score."""
+    return sheet.is_blank(text) or not np.isnan(np.fmax(number(text), _share(text)))
 
 
 def numeric(sheet: Sheet, column: int) -> NDArray[np.float64]:
     """The different scores in a column, if most of its texts are scores in figures."""
-    texts = [text for text in sheet.distinct(column) if not _UNANSWERED.fullmatch(text)]
+    texts = [text for text in sheet.distinct(column) if not sheet.is_blank(text)]
     values = np.array([np.fmax(number(t), _share(t)) for t in texts if t.casefold() not in _WORDS])
     values = values[~np.isnan(values)]
     return np.asarray(values if 2 * len(values) > len(texts) else [], float)
@@ -120,14 +117,11 @@ def overridden(sheet: Sheet, column: int, override: int) -> NDArray[np.int32]:
     return np.where(replaced, sheet.cells[:, override], sheet.cells[:, column])
 
 
-def marked(given: NDArray[Any], keys: Any, missing: Collection[str]) -> NDArray[Any]:
-    """For the students' own answers, as texts: "right" where one is its key, or "wrong"."""
-    spell = np.vectorize(cache(spelling), [object])
-    blank, spelled = {"", "-", *map(spelling, missing)}, spell(given)
-    right = spelled == spell(keys)
-    skipped = np.vectorize(blank.__contains__, [bool])(spelled)
-    skipped |= np.isin(given, ["NA", "N/A", "nan", "NaN"]) & ~right  # but Na is sodium
-    return np.array(["wrong", "right", ""], object)[np.where(skipped, 2, right)]
+def marked(sheet: Sheet, column: int, keys: Any) -> NDArray[Any]:
+    """For a column of the students' own answers: "right" where one is its key, or "wrong"."""
+    spell, codes = np.vectorize(cache(spelling), [object]), sheet.cells[:, column]
+    right = (spell(sheet.texts[codes]) == spell(keys)) & (codes > 0)  # though it be Na, for sodium
+    return np.where(right, "right", np.where(answered(sheet, codes), "wrong", ""))
 
 
 def one_each(

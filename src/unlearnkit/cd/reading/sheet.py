@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unlearnkit._core.text import tidy
-from unlearnkit.cd.spellings import NUMBER
+from unlearnkit.cd.spellings import NUMBER, spelling
 
 # The usual names of each column, without case, spaces or punctuation. A later tier is a fallback.
 NAMES = {
@@ -66,6 +66,11 @@ NAMES = {
 }
 TITLE_ROWS = 30  # the most rows above the header
 NOTHING = ("na", "nan", "null")  # as words: what programs write in an empty cell
+_UNANSWERED = re.compile(  # what programs write where there is no score, as "-- / 1" or EX
+    r"[-–—]*( ?/ ?[\d.,]+)?|#?n/?a|ex(cused|empt)?|((needs|requires) grading|in progress).*"
+    r"|not yet graded|nan|null|<na>",
+    re.IGNORECASE,
+)
 
 
 def word(header: str) -> str:
@@ -98,6 +103,7 @@ class Sheet:
     texts: NDArray[Any]
     rows: NDArray[Any]  # each row's number in its file
     header: tuple[str, ...] = ()
+    missing: Collection[str] = ()  # the user's own texts for "unanswered", as they are spelled
 
     @classmethod
     def of(cls, source: str, cells: NDArray[np.int32], texts: Iterable[str]) -> Self:
@@ -111,6 +117,10 @@ class Sheet:
             raise ValueError(f"{source} is empty, or has only one row. It needs a header and data.")
         cells = cells if len(filled) == len(cells) else cells[filled]
         return cls(source, cells, np.array(list(stripped), dtype=object), filled + 1)
+
+    def is_blank(self, text: str) -> bool:
+        """Whether a cell stands for no value, be that a score, a maximum or a skill."""
+        return bool(_UNANSWERED.fullmatch(text)) or spelling(text) in self.missing
 
     def under_header(self, named: Iterable[str | None], note: Callable[[str], None]) -> Self:
         """Find the header below any title: a row as wide as the data, with a known name if any."""

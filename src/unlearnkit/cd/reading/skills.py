@@ -30,13 +30,7 @@ class Skills(NamedTuple):
 
 
 def read_skills(
-    sheet: Sheet,
-    item: int,
-    skill: int | None,
-    note: Callable[[str], None],
-    *,
-    own_file: bool,
-    missing: Collection[str] = (),
+    sheet: Sheet, item: int, skill: int | None, note: Callable[[str], None], *, own_file: bool
 ) -> Skills:
     """Read the skills from one column, or else from a column for each."""
     owner, found = sheet.ids(item, "item")
@@ -54,7 +48,7 @@ def read_skills(
     if skill is None:
         names, q_matrix = _from_table(sheet, others, owner, len(items))
     else:
-        names, q_matrix = _from_lists(sheet, skill, owner, len(items), missing)
+        names, q_matrix = _from_lists(sheet, skill, owner, len(items))
     if not q_matrix.any():
         raise ValueError(f"{sheet.source}: no item has a skill. Fill them in, or give a Q-matrix.")
     first: dict[str, str] = {}
@@ -69,7 +63,7 @@ def read_skills(
         names, q_matrix = [*names, NO_SKILL], np.column_stack([q_matrix, bare])
     most = np.full(len(items), np.nan)
     if limit is not None:
-        stated = maxima(sheet, np.arange(len(owner)), limit)
+        stated = maxima(sheet, limit)
         np.fmax.at(most, owner, stated)
         if (differs := stated < most[owner]).any():
             sheet.fail(int(differs.argmax()), "This item has two maxima. Keep one.", limit)
@@ -111,9 +105,9 @@ def _from_table(
 
 
 def _from_lists(
-    sheet: Sheet, column: int, owner: NDArray[np.intp], items: int, missing: Collection[str]
+    sheet: Sheet, column: int, owner: NDArray[np.intp], items: int
 ) -> tuple[list[str], NDArray[np.bool_]]:
-    codes, lists = sheet.cells[:, column], _lists(sheet, column, missing)
+    codes, lists = sheet.cells[:, column], _lists(sheet, column)
     names = in_order({name for each in lists.values() for name in each})
     if items * len(names) > CELLS:
         raise ValueError(
@@ -134,7 +128,7 @@ def who_named_what(
     """An exam's ``tags``, from a log with a column of skills. ``answers`` has each row."""
     column = log.find("skill", options.skill)
     assert column is not None
-    codes, lists = log.cells[answers.row, column], _lists(log, column, options.missing)
+    codes, lists = log.cells[answers.row, column], _lists(log, column)
     one_cell = np.zeros(len(skills.items), codes.dtype)
     one_cell[answers.item] = codes
     rows = np.isin(answers.item, answers.item[one_cell[answers.item] != codes])
@@ -146,17 +140,18 @@ def who_named_what(
     return np.column_stack([pairs.repeat(np.fromiter(map(len, cells), int), axis=0), skill])
 
 
-def _lists(sheet: Sheet, column: int, missing: Collection[str]) -> dict[int, list[str]]:
+def _lists(sheet: Sheet, column: int) -> dict[int, list[str]]:
     """The skills in each of a column's different cells."""
     plural = word(sheet.header[column]) in [*NAMES["skill"][0].split(), "tags"]
-    none = {"-1", *(likeness(text) for text in missing if not re.fullmatch(NUMBER, text))}
     codes, lists = sheet.cells[:, column], {}
     for code in np.flatnonzero(np.bincount(codes)).tolist():
         text = sheet.texts[code]
         if text.startswith("[") != text.endswith("]") and (plural or text.startswith("[")):
             cause = f"The list {text[:30]!r} lacks a bracket. Mend it, and put it in quotes."
             sheet.fail(int((codes == code).argmax()), cause, column)
-        lists[code] = [] if likeness(text) in none else _split(text, plural)
+        is_number = re.fullmatch(NUMBER, text)  # the skill 99 is no code for a missing score
+        is_none = text == "-1" or (sheet.is_blank(text) and not is_number)
+        lists[code] = [] if is_none else _split(text, plural)
     return lists
 
 
@@ -183,14 +178,14 @@ def find_skills(
     note: Callable[[str], None],
 ) -> Skills:
     """The skills, from the Q-matrix's ``table``, or else from beside the responses' ``items``."""
-    item, skill, ignore, missing = options.item, options.skill, options.ignore, options.missing
+    item, skill, ignore = options.item, options.skill, options.ignore
     if table is None:
         listed = responses.find("skill", skill)
         if items is None or listed is None:
             raise ValueError(
                 f"{responses.source} has no columns of items and skills. Give a Q-matrix."
             )
-        return read_skills(responses, items, listed, note, own_file=False, missing=missing)
+        return read_skills(responses, items, listed, note, own_file=False)
     if bare := _bare_table(table, responses, items, ignore, note):
         return read_skills(bare, len(bare.header) - 1, None, note, own_file=True)
     table, skipped = table.under_header((item, skill), note), set(map(likeness, ignore))
@@ -214,7 +209,7 @@ def find_skills(
     is_table = skill is None and len(others) > 1 and only_marks(table, others)
     listed = None if is_table else table.find("skill", skill)
     listed = None if listed == column else listed
-    return read_skills(table, column, listed, note, own_file=True, missing=missing)
+    return read_skills(table, column, listed, note, own_file=True)
 
 
 def _bare_table(

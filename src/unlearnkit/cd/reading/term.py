@@ -1,8 +1,10 @@
 """A folder of exports, as a teacher has at the end of a term, read as one exam."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, kind_of
 from unlearnkit.cd.reading.sheet import Sheet, usual, word
 from unlearnkit.cd.spellings import guises, in_order, likeness
+
+_COPY = re.compile(r"^copy of | ?\(\d+\)$|[ _-]+copy( \(?\d+\)?)?$", re.IGNORECASE)
 
 
 def read_term(folder: Path, q_matrix: Table | None, options: Options) -> Export:
@@ -38,6 +42,7 @@ def read_term(folder: Path, q_matrix: Table | None, options: Options) -> Export:
     if len({word(part.exam.student_column) for part in parts.values()}) > 1:
         parts = _by_one_column(folder, parts, read)
     _check_spellings(folder, parts)
+    _check_copies(folder, parts)
 
     aliases: Aliases = defaultdict(list)
     for part in parts.values():
@@ -152,6 +157,22 @@ def _check_spellings(folder: Path, parts: dict[str, Export]) -> None:
                     "a code page has changed an id: export that file again, or give encoding=. If "
                     "they are two, add a row for the other to either file."
                 )
+
+
+def _check_copies(folder: Path, parts: dict[str, Export]) -> None:
+    """Refuse a second download of a quiz: by its name, or since each student's answers repeat."""
+    sums = {}
+    for name, part in parts.items():
+        sums[name] = dict(zip(part.exam.students, part.exam.checksums().tolist(), strict=True))
+    for one, other in permutations(parts, 2):
+        shared = {(sums[one][s], sums[other][s]) for s in sums[one].keys() & sums[other].keys()}
+        repeats = len(shared) > 2 and all(ours == theirs for ours, theirs in shared)
+        if repeats or _COPY.sub("", other) == one:
+            raise ValueError(
+                f"{folder}: {other!r} looks like a copy of {one!r}, and would count one quiz "
+                "twice. Move one out of the folder. If it is another quiz, give it a name and "
+                "headings of its own."
+            )
 
 
 def _joined(name: str, quizzes: dict[str, Exam]) -> Exam:

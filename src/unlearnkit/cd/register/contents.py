@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +14,19 @@ from filelock import FileLock
 
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.files import check_outputs, sync_folder, write_atomically
+from unlearnkit.cd.reading.files import tables_in
+from unlearnkit.cd.reading.sheet import some
 from unlearnkit.cd.register import models, report
 from unlearnkit.cd.register.ledger import Ledger
-from unlearnkit.cd.register.record import Record
+from unlearnkit.cd.register.marks import words_in
+from unlearnkit.cd.register.record import Record, VerificationError
 from unlearnkit.cd.register.spreadsheets import shares_as_csv, shares_as_xlsx
 from unlearnkit.cd.spellings import in_order
 
 MODEL, LEDGER, RECORD = "model.safetensors", "answered.safetensors", "record.json"
 CSV, XLSX, REPORT, KEY = "diagnoses.csv", "diagnoses.xlsx", "report.html", "key"
 NAMES = (MODEL, LEDGER, RECORD, CSV, XLSX, REPORT, KEY)
-_LIKE_OURS = re.compile(r"report.*\.html|diagnoses.*\.(csv|xlsx)|model.*\.safetensors")
+_DROPPED = re.compile(r"\.DS_Store|\._.*|\.localized|\.directory|Thumbs\.db|desktop\.ini", re.I)
 _DRAFT, _DECIDED = ".draft", ".decided"
 
 
@@ -45,10 +48,39 @@ def altered(folder: Path, record: Record) -> list[str]:
     return [name for name in record.files if not is_on_record(folder, record, name)]
 
 
-def strays(folder: Path, record: Record) -> list[str]:
-    """The files that a person would take for the folder's own, and that are not on record."""
-    names = sorted(file.name for file in folder.iterdir())
-    return [name for name in names if _LIKE_OURS.fullmatch(name) and name not in record.files]
+def strays(folder: Path, record: Record, inputs: Collection[Path]) -> list[str]:
+    """The files that are not on record, nor among the inputs, nor dropped there by the system."""
+    ours = {*record.files, RECORD, ".lock"}
+    if record.old_receipts:  # format 1 kept no list
+        ours.update(NAMES, (f"report-{n + 1}.html" for n in range(len(record.requests))))
+    given, found = {path.resolve() for path in inputs}, []
+    for file in sorted(folder.rglob("*")):
+        name, path = file.relative_to(folder).as_posix(), file.resolve()
+        is_input = path in given or (path.parent in given and file in tables_in(file.parent))
+        is_folder = file.is_dir() and not file.is_symlink()
+        is_ours = name in ours or (name == LEDGER and not file.stat().st_size)
+        if not (is_ours or is_input or is_folder or _DROPPED.fullmatch(file.name)):
+            found.append(name)
+    return found
+
+
+def check_unnamed(record: Record, model: Any) -> None:
+    """Raise if a typed text that the folder keeps, other than a reference, names a leaver."""
+    if not record.leavers.persons:
+        return
+    reading, key = record.settings["reading"], record.key
+    titles = {item.partition(": ")[0] for item in model.items if ": " in item}  # of exports
+    titles.update(reading.get(name) or "" for name in ("sheet", "q_sheet"))
+    named = [title for title in titles if record.names_a_leaver(title) and not title.isdecimal()]
+    # An item may share a number or a first name with a student, so there it takes a whole name.
+    for text in (*model.items, *model.skills):
+        if " " in text and record.leavers.having(words_in(key, text)):
+            named += [text] if record.names_a_leaver(text, by_a_word=False) else []
+    if named:
+        raise VerificationError(
+            f"The folder would keep {some(sorted(named))}, which names somebody who has asked to "
+            "be forgotten. Rename that file, sheet, heading or skill, and run fit --replace."
+        )
 
 
 def diagnoses(model: Any) -> pd.DataFrame:
@@ -63,6 +95,7 @@ def diagnoses(model: Any) -> pd.DataFrame:
 def write(folder: Path, contents: Contents, key_file: Path) -> None:
     """Make each file, and replace those that differ, all together."""
     record, model, ledger = contents
+    check_unnamed(record, model)
     files = {MODEL: models.as_bytes(model)}  # first, as it needs the most memory
     table = diagnoses(model)
     files |= {CSV: shares_as_csv(table), XLSX: shares_as_xlsx(table, "diagnoses")}

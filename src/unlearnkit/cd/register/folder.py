@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace as changed
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from unlearnkit._core.checks import SEED, Range, check_choice, check_flag
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.files import check_outputs
 from unlearnkit._core.text import counted, tidy
-from unlearnkit.cd.exam import Ids, as_ids
+from unlearnkit.cd.exam import Exam, Ids, as_ids
+from unlearnkit.cd.models.bank import Bank
 from unlearnkit.cd.models.tally import Tally
 from unlearnkit.cd.reading.files import Table
 from unlearnkit.cd.reading.sheet import some
@@ -30,7 +31,7 @@ from unlearnkit.cd.register.exports import receive, screen
 from unlearnkit.cd.register.ledger import Ledger
 from unlearnkit.cd.register.marks import id_mark
 from unlearnkit.cd.register.record import Entry, Record, VerificationError
-from unlearnkit.cd.register.serving import serve
+from unlearnkit.cd.register.serving import retrained, serve
 from unlearnkit.cd.register.spreadsheets import shares_as_csv
 from unlearnkit.cd.register.updating import check_size, update
 
@@ -86,7 +87,7 @@ class Register:
     ) -> Outcome:
         """Make the model, or bring it up to date. It is a ``"tally"`` unless another is named.
 
-        An export that would lose students or answers is refused, unless ``replace`` is true.
+        An export that would lose students or change answers is refused, unless ``replace`` is true.
         ``different`` has the ids of newcomers who resemble a leaver, and are other people.
         ``large`` lifts the :ref:`limits <register-limits>` that keep it within 3 GB.
         """
@@ -153,8 +154,8 @@ class Register:
                 raise VerificationError(
                     f"{self.folder / MODEL} is missing. Restore it, or run fit."
                 )
-            new, facts, names = serve(old, arrival, students, reference, _ids(different))
-            record = self._write(new, facts, names).record
+            texts = {"reference": reference, "folder": self.folder.resolve().name}
+            record = self._write(*serve(old, arrival, students, texts, _ids(different))).record
         lines = [*arrival.lines, *report.brief(record.entries[-1], self.folder / REPORT)]
         return _outcome(lines, old.record, record)
 
@@ -166,7 +167,9 @@ class Register:
         receipt: str | None = None,
         **options: Any,
     ) -> Outcome:
-        """Check the record, each file, and that the model is the one that the answers give.
+        """Check the record, each file, and that the model is the one that its answers give.
+
+        The export may be newer than the model. Only the part that the model learned is checked.
 
         An older copy of the whole folder is consistent too. To tell it from today's, give the
         ``receipt`` of the last request, from a report that was filed elsewhere.
@@ -174,23 +177,25 @@ class Register:
         Raises:
             VerificationError: Something does not hold.
         """
-        with self._opened() as (record, model, _):
+        with self._opened() as old:
+            record, model, _ = old
             if receipt is not None:
                 _check_receipt(record, receipt.strip())
-            checked = self._check_files(record, model)
-            marks = {id_mark(record.key, one) for one in model.students}
-            if any(not marks.isdisjoint(one) for one in record.leavers.persons.values()):
+            checked = self._check_files(record, model, _paths(responses, q_matrix, self._key))
+            if record.leavers.having(id_mark(record.key, one) for one in model.students):
                 raise VerificationError("The model lists a student who has left. Fit it again.")
+            contents.check_unnamed(record, model)
             arrival = receive(record, responses, q_matrix, options)
             screening = screen(arrival, set(model.students), ())
-            doubtful = set(screening.doubtful).difference(model.students)
-            data = arrival.export.exam.without([*screening.leavers, *doubtful])
-            fresh = models.trained(data.trimmed(), record.settings)
-            if not models.same(model, fresh):
-                raise VerificationError(_difference(model, fresh))
+            data = arrival.export.exam.without(screening.leavers)
+            learned = _check_model(old, data)
         lines = [*arrival.lines, *screening.lines]
-        if doubtful:
-            lines.append(f"Left out {counted(len(doubtful), 'student')} who may have left.")
+        students, answers = len(data.students) - len(model.students), len(data) - len(learned)
+        if students or answers:
+            lines.append(
+                f"The export is newer than the model, by {counted(students, 'student')} and "
+                f"{counted(answers, 'answer')}. Those were not checked, and wait for the next fit."
+            )
         lines += [
             f"The record's chain holds, with {counted(len(record.requests), 'request')}.",
             checked,
@@ -198,12 +203,17 @@ class Register:
         ]
         return Outcome(tuple(lines), record.entries[-1])
 
-    def _check_files(self, record: Record, model: Any) -> str:
+    def _check_files(self, record: Record, model: Any, inputs: list[Path]) -> str:
         """Raise unless each file is the one on record, and say what was checked."""
         if altered := contents.altered(self.folder, record):
             raise VerificationError(
                 f"These files are missing, or are not those on record: {some(altered)}. Run fit, "
                 "which makes them again."
+            )
+        if strays := contents.strays(self.folder, record, inputs):
+            raise VerificationError(
+                f"These files are not on record, and may hold a leaver: {some(strays)}. Delete "
+                "them, or move them out of the folder."
             )
         if record.old_receipts:
             file, table = self.folder / CSV, shares_as_csv(contents.diagnoses(model))
@@ -215,15 +225,10 @@ class Register:
                 "The folder has format 1: its reports and workbook cannot be checked, and its "
                 "record can confirm a guess at a leaver's answers. Run fit, which mends both."
             )
-        if strays := contents.strays(self.folder, record):
-            raise VerificationError(
-                f"These files look like the folder's own, and are not on record: {some(strays)}. "
-                "They may hold a leaver. Delete them."
-            )
-        return "The model, the diagnoses and the reports are those on record, and name no leaver."
+        return "The folder's files are those on record, and name no leaver."
 
     def _check_inputs(self, *inputs: Table | None) -> None:
-        paths = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+        paths = _paths(*inputs)
         if self.folder.is_dir() and any(p.is_dir() and p.samefile(self.folder) for p in paths):
             raise ValueError(f"{self.folder} cannot hold both the exports and the model.")
         outputs = [self.folder / name for name in contents.NAMES if name != KEY]
@@ -267,15 +272,18 @@ class Register:
             raise VerificationError(f"{self._key} is no key. Restore it, or name another file.")
         return key
 
-    def _write(self, new: Contents, facts: Any, names: frozenset[str] = frozenset()) -> Contents:
+    def _write(self, new: Contents, facts: Any) -> Contents:
         """Save the contents, with an entry of these facts if there are any."""
         record = new.record
         if facts:
-            where = {"folder": self.folder.resolve().name, "students": len(new.model.students)}
-            record = record.added(**facts, **where)
-        new = new._replace(record=record.scrubbed(names))
+            record = record.added(**facts, students=len(new.model.students))
+        new = new._replace(record=record.scrubbed())
         contents.write(self.folder, new, self._key)
         return new
+
+
+def _paths(*inputs: Table | None) -> list[Path]:
+    return [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
 
 
 def _ids(ids: Ids) -> set[str]:
@@ -302,17 +310,20 @@ def _check_receipt(record: Record, receipt: str) -> None:
         )
 
 
-def _difference(model: Any, fresh: Any) -> str:
-    ours, theirs = set(model.students), set(fresh.students)
-    if ours != theirs:
-        cause = (
-            f"{len(ours - theirs):,} of its students are not in the export, and "
-            f"{len(theirs - ours):,} of the export's are not in it"
-        )
+def _check_model(old: Contents, data: Exam) -> Exam:
+    """The part of the data that the model learned, if training on that gives the model."""
+    model, cause = old.model, "their answers or the skills differ"
+    if absent := set(model.students).difference(data.students):
+        cause = f"{len(absent):,} of its students are not in the export"
     else:
-        cause = "it has the same students, so their answers or the skills differ"
+        learned = data.among(model.students, model.items)
+        learned = old.ledger.known_part(learned) if old.ledger else learned
+        with suppress(ValueError):
+            same_skills = Bank.of(learned.trimmed()).pairs() == model.bank.pairs()
+            if same_skills and models.same(model, retrained(old, learned, [])):
+                return learned
         cause += "" if isinstance(model, Tally) else ", or the machine or torch's version does"
-    return (
-        f"The model is not the one that these answers give: {cause}. Give the export that it was "
-        "last made from, or bring it up to date with fit."
+    raise VerificationError(
+        f"The model is not the one that these students give: {cause}. Give an export with the "
+        "answers that it learned, or bring it up to date with fit."
     )

@@ -8,23 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from unlearnkit.cd.reading.people import ROW
-from unlearnkit.cd.register.marks import LENGTH, seal
+from unlearnkit.cd.register.marks import LENGTH
 
 _KEPT = ("time", "unlearnkit", "action", "method", "students", "joined", "dropped")
 _OF_A_REQUEST = ("reference", "count", "removed", "left_before", "in_export", "alike", "compared")
-
-
-def fault(content: dict[str, Any], key: bytes) -> str:
-    """What is wrong with its seals, if anything."""
-    previous = None
-    for number, entry in enumerate(content["entries"], 1):
-        if entry["hash"] != seal(key, "entry", {k: entry[k] for k in entry if k != "hash"}):
-            return f"entry {number} was edited" + ("" if previous else ", or the key is another's")
-        if entry["previous"] != previous:
-            return f"an entry before number {number} was removed or moved"
-        previous = entry["hash"]
-    sealed = content["entries"][-1]["settings"] == seal(key, "settings", content["settings"])
-    return "" if sealed and len(content) == 4 else "its settings were edited"
 
 
 def state(content: dict[str, Any]) -> dict[str, Any]:
@@ -44,10 +31,8 @@ def entries(content: dict[str, Any], folder: str) -> Iterator[dict[str, Any]]:
     """The facts of each entry."""
     for old in content["entries"]:
         facts = {name: old[name] for name in _KEPT} | {"folder": folder, "first_format": 1}
-        facts["leavers"] = [
-            f"id:{exact[:LENGTH]} like:{rough[:LENGTH]} spelling:{rough[:LENGTH]}"
-            for exact, rough in old.get("leavers", ())
-        ]
+        pairs = old.get("leavers", ())
+        facts["leavers"] = [f"id:{exact[:LENGTH]} like:{rough[:LENGTH]}" for exact, rough in pairs]
         if old["action"] == "forget":
             subtracted = old["method"] == "subtraction"
             facts |= {name: old[name] for name in _OF_A_REQUEST}

@@ -1,6 +1,7 @@
 """Which items each of a model's students has answered, so that an update can tell what it loses."""
 
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
 
@@ -21,7 +22,14 @@ class Loss(NamedTuple):
 
     students: int
     answers: int
-    marked_otherwise: int  # students whose answers are there, but not all with the same marks
+    marked_otherwise: list[str]  # students who lack no answer, but have other marks or more tries
+
+    @classmethod
+    def of(cls, old: Any, data: Exam, known: Exam, fewer: Whole) -> Self:
+        """``old`` has students and their checksums, and the data has ``fewer`` answers of each."""
+        changed = (fewer == 0) & (known.checksums() != old.checksums)
+        gone = set(old.students).difference(data.students)
+        return cls(len(gone), int(fewer.sum()), list(compress(old.students, changed)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +90,7 @@ class Ledger:
         """What training on this data would lose."""
         known = self.known_part(data.among(self.students))
         fewer = self.answered - _answered(known)
-        as_many = np.diff(fewer.indptr) == 0  # of the others, a checksum says nothing
-        changed = as_many & (known.checksums() != self.checksums)
-        gone = set(self.students).difference(data.students)
-        return Loss(len(gone), int(fewer.data.clip(min=0).sum()), int(changed.sum()))
+        return Loss.of(self, data, known, fewer.maximum(0).sum(axis=1))
 
 
 def _answered(data: Exam) -> Any:

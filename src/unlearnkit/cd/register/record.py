@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from unlearnkit import __version__
 from unlearnkit.cd.register import format_1
-from unlearnkit.cd.register.marks import Crowd, Person, has_word, seal
+from unlearnkit.cd.register.marks import LENGTH, Crowd, Person, names_in, seal, words_in
 
 FORMAT, VERSION = "unlearnkit-register", 2
 Entry = dict[str, Any]
@@ -58,10 +58,8 @@ class Record:
         try:
             content = json.loads(path.read_bytes())
             kind = content["format"], content["format_version"]
-            if kind == (FORMAT, VERSION):
+            if kind in ((FORMAT, VERSION), (FORMAT, 1)):
                 fault = _fault(content, key)
-            elif kind == (FORMAT, 1):
-                fault = format_1.fault(content, key)
             else:
                 fault = f"it is no {FORMAT} up to version {VERSION}. If newer, upgrade unlearnkit"
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -73,7 +71,7 @@ class Record:
             for facts in format_1.entries(content, path.resolve().parent.name):
                 record = record.added(**facts)
             return record
-        roster = dict(map(_labelled, content["roster"]))
+        roster = {label: _sure(person) for label, person in map(_labelled, content["roster"])}
         return cls(key, content["settings"], tuple(content["entries"]), content["files"], roster)
 
     def __bytes__(self) -> bytes:
@@ -115,19 +113,20 @@ class Record:
         entry["hash"] = _receipt(entry, self.key)
         return replace(self, entries=(*self.entries, entry))
 
-    def scrubbed(self, names: frozenset[str] = frozenset()) -> Self:
-        """Without any reference, or row to ignore, that names a leaver or has one of ``names``."""
+    def names_a_leaver(self, text: str, *, by_a_word: bool = True) -> bool:
+        """Whether a text holds a leaver's id, address or name, or even one word of that."""
+        words = words_in(self.key, text) if by_a_word else frozenset()
+        return bool(self.leavers.having(names_in(self.key, text) | words))
 
-        def tells(text: str) -> bool:
-            return has_word(text, names) or self.leavers.is_named_in(self.key, text)
-
+    def scrubbed(self) -> Self:
+        """Without any reference that names a leaver, or any row to ignore that is a leaver's."""
         entries = [dict(entry) for entry in self.entries]
         for entry in entries:
-            if tells(entry.get("reference") or ""):
+            if self.names_a_leaver(entry.get("reference") or ""):
                 entry["reference"] = None
         reading = dict(self.settings["reading"])
-        if "ignore" in reading:
-            reading["ignore"] = [text for text in reading["ignore"] if not tells(text)]
+        if rows := reading.get("ignore"):
+            reading["ignore"] = [r for r in rows if not self.names_a_leaver(r, by_a_word=False)]
         return replace(self, settings=self.settings | {"reading": reading}, entries=tuple(entries))
 
 
@@ -142,20 +141,34 @@ def _labelled(text: str) -> tuple[str, Person]:
     return next((mark for mark in marks if mark.startswith("id:")), marks[0]), frozenset(marks)
 
 
-def _receipt(entry: Entry, key: bytes) -> str:
+def _sure(person: Person) -> Person:
+    """A record with ``spelling`` marks may also have marks of what a student wrote. Those go."""
+    if not any(mark.startswith("spelling:") for mark in person):
+        return person
+    named = {mark[-LENGTH:] for mark in person if not mark.startswith("like:")}
+    return frozenset(m for m in person if m[-LENGTH:] in named and not m.startswith("spelling:"))
+
+
+def _receipt(entry: Entry, key: bytes, with_reference: bool = False) -> str:
     """An entry's hash. It takes in the reference by its seal, so that the text can be removed."""
-    return seal(key, "entry", {k: v for k, v in entry.items() if k not in ("hash", "reference")})
+    unsealed = ("hash",) if with_reference else ("hash", "reference")
+    return seal(key, "entry", {name: entry[name] for name in entry if name not in unsealed})
 
 
 def _fault(content: dict[str, Any], key: bytes) -> str:
-    previous = None
+    previous, is_old = None, content["format_version"] == 1
     for number, entry in enumerate(content["entries"], 1):
-        text = entry.get("reference")
+        text = None if is_old else entry.get("reference")
         renamed = text is not None and seal(key, "reference", text) != entry["reference_seal"]
-        if renamed or entry["hash"] != _receipt(entry, key):
+        if renamed or entry["hash"] != _receipt(entry, key, with_reference=is_old):
             return f"entry {number} was edited" + ("" if previous else ", or the key is another's")
         if entry["previous"] != previous:
             return f"an entry before number {number} was removed or moved"
         previous = entry["hash"]
-    sealed = content["seal"] == seal(key, "record", {k: content[k] for k in content if k != "seal"})
+    if is_old:
+        settings = seal(key, "settings", content["settings"])
+        sealed = len(content) == 4 and content["entries"][-1]["settings"] == settings
+    else:
+        rest = {name: content[name] for name in content if name != "seal"}
+        sealed = content["seal"] == seal(key, "record", rest)
     return "" if sealed else "its settings or its lists were edited, or its last entry was removed"

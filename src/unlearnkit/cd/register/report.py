@@ -9,13 +9,13 @@ from unlearnkit._core.text import counted
 from unlearnkit.cd.register.record import Entry
 
 _METHODS = {
-    "subtraction": "The model is a set of counts, and their answers were subtracted from it.",
-    "retraining": "The model was built again from the beginning, without their answers.",
+    "subtraction": "The model is a set of counts, and the deleted answers were subtracted from it.",
+    "retraining": "The model was built again from the beginning, without the deleted answers.",
 }
 _OTHERS = {
-    "unchanged": "Nobody else's diagnosis changed.",
-    "changed": "Other students' diagnoses changed too, to what they would have been without them.",
-    "unknown": "It was built from that day's export, so the others' diagnoses may have changed.",
+    "unchanged": "Nobody else's estimates changed.",
+    "changed": "Other students' estimates changed too, as if those answers had never been given.",
+    "unknown": "It was built from that day's export, so the others' estimates may have changed.",
 }
 _STANDING = {
     "left_before": "had asked before, and stayed out",
@@ -33,25 +33,33 @@ _STYLE = (
 def page(entry: Entry) -> str:
     """What was asked, what was done, how that was checked, and what is left to do."""
     time = datetime.fromisoformat(entry["time"])
-    called = f"Request {entry['reference']}" if entry["reference"] else "A request"
+    who = "this student" if entry["count"] == 1 else "these students"
+    summary = f"The model held nothing of {who} when this request came, and it holds nothing now."
+    if entry["removed"]:
+        summary = (
+            f"For {counted(entry['removed'], 'student')} in this request, the model held an id, "
+            "what it had learned from answers in tests, and an estimate of each school skill. It "
+            f"now holds nothing of {who}."
+        )
     asked = [
-        f"{called}: to delete the data of {counted(entry['count'], 'student')} from the model in "
-        f"the folder “{entry['folder']}”, which estimates students' skills from their answers.",
-        f"It was carried out on {time:%Y-%m-%d at %H:%M} UTC, with unlearnkit "
+        f"To delete the data of {counted(entry['count'], 'student')} from the model in the folder "
+        f"“{entry['folder']}”. This was done on {time:%Y-%m-%d at %H:%M} UTC, with unlearnkit "
         f"{entry['unlearnkit']}.",
     ]
+    if entry["reference"]:
+        asked.append(f"Your reference: {entry['reference']}")
     if entry["reference"] is None:
         asked.append("Its reference was removed, as it named somebody who has asked to be deleted.")
     done = [
         *_done(entry),
-        "They will be left out of each later update, even if an export still holds them. For that "
-        "the folder keeps secret codes, and not their ids or names.",
+        f"Each later update will leave {who} out, even if an export still has the rows. For that "
+        "the folder keeps secret codes, and no ids or names.",
     ]
     checked = [
         *_checked(entry),
-        "To check again at any time, run “unlearnkit verify” on the folder and a whole export. "
-        "Its option --receipt also shows that this request is still on record. Receipt: "
-        f"{entry['hash']}",
+        "To check again, run “unlearnkit verify” on the folder, and an export that has the other "
+        "students' marks that the model learned. It may have newer ones too. The option "
+        f"--receipt also shows that this request is still on record. Receipt: {entry['hash']}",
     ]
     if "first_format" in entry:
         checked.append(
@@ -59,19 +67,26 @@ def page(entry: Entry) -> str:
         )
     to_do = [
         *_warnings(entry),
-        "Delete their answers where they came from: the learning platform, and each gradebook.",
-        "Delete or replace older copies of the model and of the diagnoses, in backups too. Anyone "
-        "who holds an older model can read what it said of them.",
-        "Tell anyone who was given their diagnoses, and clear the ids from the command's history.",
+        f"Delete the answers of {who} from the learning platform, and from each gradebook.",
+        "Delete or replace older copies of the model and of its table of estimates, in backups "
+        f"too. Anyone who holds one can read what it said of {who}.",
+        "Tell anyone who was given those estimates, and clear the ids from the command's history.",
         "File this report outside the folder. If the folder is restored from an older backup, this "
         "request must be made again.",
         "Keep the folder and its key private. With both, one can test a guess at who left.",
         "This report says what the software did. Whether that meets a legal duty is for you to "
         "judge.",
     ]
-    titles = ["What was asked", "What was done", "How it was checked", "What is left for you to do"]
-    return _document(
-        "Deletion report", dict(zip(titles, (asked, done, checked, to_do), strict=True))
+    parts = {
+        "What was asked": asked,
+        "What was done": done,
+        "How it was checked": checked,
+        "What is left for you to do": to_do,
+    }
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width"><title>Deletion report</title>'
+        f"<style>{_STYLE}</style><h1>Deletion report</h1><p>{summary}</p>{sections(parts)}</html>"
     )
 
 
@@ -85,7 +100,7 @@ def _done(entry: Entry) -> list[str]:
     if entry["removed"]:
         lines.append(
             f"Removed {counted(entry['removed'], 'student')} from the model and the table of "
-            f"diagnoses, which now have {entry['students']:,}."
+            f"estimates, which now have {entry['students']:,}."
         )
         lines.append(_METHODS[entry["method"]])
     outside = entry["count"] - entry["removed"] - entry["left_before"] - entry["former"]
@@ -100,7 +115,7 @@ def _done(entry: Entry) -> list[str]:
 
 def _checked(entry: Entry) -> list[str]:
     if not entry["removed"]:
-        return ["The model's list of students has none of them."]
+        return ["The model's list of students has none of those named."]
     if entry["compared"]:
         return [
             "A second model was built from the remaining students' answers alone. The two are "
@@ -108,7 +123,7 @@ def _checked(entry: Entry) -> list[str]:
         ]
     if entry["method"] == "subtraction":
         return [
-            "Their answers in the export were those that the model had counted.",
+            "The deleted answers, as the export has them, were those that the model had counted.",
             "No second model was built to compare. That is done only with a whole, unchanged "
             "export of up to a million answers.",
         ]
@@ -117,15 +132,15 @@ def _checked(entry: Entry) -> list[str]:
 
 def _warnings(entry: Entry) -> list[str]:
     lines = []
-    if entry["alike"]:
+    if entry.get("alike"):  # in a stored request that did not ask
         lines.append(
-            f"Check this: for {entry['alike']:,} of them the model keeps a student with a similar "
-            "id or name. If it is the same person, make a request for that id too."
+            f"Check this: for {entry['alike']:,} of those named the model keeps a student with a "
+            "similar id or name. If it is the same person, make a request for that id too."
         )
     if entry["in_export"]:
         lines.append(
             f"The export that was used still holds {counted(entry['in_export'], 'student')} of "
-            "this request. Delete their rows from it, and from any other export."
+            "this request. Delete those rows from it, and from any other export."
         )
     return lines
 
@@ -137,14 +152,4 @@ def sections(parts: Mapping[str, Sequence[str]], level: int = 2) -> str:
         + "".join(f"<li>{html.escape(line)}</li>" for line in lines)
         + "</ul>"
         for title, lines in parts.items()
-    )
-
-
-def _document(title: str, parts: Mapping[str, Sequence[str]]) -> str:
-    """The parts under a title."""
-    title = html.escape(title)
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        f'<meta name="viewport" content="width=device-width"><title>{title}</title>'
-        f"<style>{_STYLE}</style><h1>{title}</h1>{sections(parts)}</html>"
     )

@@ -12,9 +12,9 @@ from unlearnkit.cd.models.bank import remaining
 from unlearnkit.cd.models.tally import Tally
 from unlearnkit.cd.register import models
 from unlearnkit.cd.register.contents import Contents
-from unlearnkit.cd.register.exports import NUMBERED, Arrival, Named, Roll
+from unlearnkit.cd.register.exports import NUMBERED, Arrival
 from unlearnkit.cd.register.ledger import Ledger
-from unlearnkit.cd.register.marks import Crowd, has_word, id_mark
+from unlearnkit.cd.register.naming import Roll
 from unlearnkit.cd.register.record import spelled
 
 COMPARED = 1_000_000  # up to so many answers, a subtraction is checked by training again
@@ -28,10 +28,10 @@ def serve(
     old: Contents,
     arrival: Arrival,
     students: Ids | Path,
-    reference: str,
+    texts: dict[str, str],
     different: Collection[str],
-) -> tuple[Contents, dict[str, Any], frozenset[str]]:
-    """The folder's new contents, the facts for its entry, and the words of the leavers' names."""
+) -> tuple[Contents, dict[str, Any]]:
+    """The folder's new contents, and the facts for its entry, which keeps these ``texts``."""
     record, exam = old.record, arrival.export.exam
     if arrival.export.numbered or record.settings["numbered"]:
         raise ValueError(NUMBERED)
@@ -43,26 +43,32 @@ def serve(
     if not ids:
         raise ValueError("Nothing to forget. Name at least one student.")
     named = roll.named(ids, different)
-    _check_reference(reference, ids, named, arrival)
+    leavers = list(named.values())
+    after = record.added(action="forget", leavers=list(map(spelled, leavers)))
+    for name, text in texts.items():
+        if after.names_a_leaver(text, by_a_word=name == "reference"):
+            raise ValueError(
+                f"The {name} {text!r} stays on record, and holds a student's id, email or name. "
+                "Use another."
+            )
 
+    members = [roll.members[label] for label in named if label in roll.members]
     data = replace(exam, students=tuple(roll.renamed.get(one, one) for one in exam.students))
-    new, method, compared = _without(old, data, named.members)
-    gone = {id_mark(record.key, one) for one in named.persons}
-    roster = record.roster | {roll.marks[one]: roll.members.persons[one] for one in roll.marks}
-    roster = {label: person for label, person in roster.items() if label not in gone}
-    leavers = list(named.persons.values())
+    new, method, compared = _without(old, data, members)
+    roster = {label: roll.known.persons[label] for label in (*record.roster, *roll.members)}
+    roster = {label: person for label, person in roster.items() if label not in named}
     if not record.entries:  # whom a model that was made elsewhere lacks, may have left it
-        lacking = set(data.students).difference(old.model.students, named.persons)
-        leavers += [frozenset(m for m in arrival.person(o) if m[:5] == "like:") for o in lacking]
+        for label in roll.rows.keys() - roll.members.keys() - named.keys():
+            person = arrival.person(roll.rows[label])
+            leavers.append(frozenset(each for each in person if each.startswith("like:")))
     facts = {
         "action": "forget",
-        "reference": reference,
-        "count": len(named.persons),
-        "removed": len(named.members),
-        "left_before": named.standing["left_before"],
-        "former": named.standing["former"],
-        "in_export": named.in_export,
-        "alike": named.alike,
+        **texts,
+        "count": len(named),
+        "removed": len(members),
+        "left_before": len(named.keys() & record.leavers.persons.keys()),
+        "former": len(named.keys() & record.roster.keys() - roll.members.keys()),
+        "in_export": sum(not roll.rows.keys().isdisjoint(each) for each in named.values()),
         "method": method,
         "compared": compared,
         "others": "unchanged" if _spares_the_others(old.model, new.model) else "changed",
@@ -70,20 +76,7 @@ def serve(
         "dropped": 0,
         "leavers": sorted(map(spelled, leavers)),
     }
-    return new._replace(record=replace(record, roster=roster)), facts, named.names
-
-
-def _check_reference(reference: str, ids: list[str], named: Named, arrival: Arrival) -> None:
-    record = arrival.record
-    if (
-        any(len(one) > 3 and one.casefold() in reference.casefold() for one in ids)
-        or has_word(reference, named.names)
-        or Crowd(named.persons).is_named_in(record.key, reference)
-        or record.leavers.is_named_in(record.key, reference)
-    ):
-        raise ValueError(
-            "The reference stays on record, and holds a student's id, email or name. Use another."
-        )
+    return new._replace(record=replace(record, roster=roster)), facts
 
 
 def _without(old: Contents, data: Exam, leavers: list[str]) -> tuple[Contents, str, bool]:
@@ -100,7 +93,7 @@ def _without(old: Contents, data: Exam, leavers: list[str]) -> tuple[Contents, s
             subtracted = old.model.forget(data, leavers)
     try:
         if subtracted is None or len(data) <= COMPARED:
-            model = _retrained(old, data, leavers)
+            model = retrained(old, data, leavers)
     except ValueError as error:
         if subtracted is None:
             raise ValueError(f"{str(error).partition('. ')[0]}. {_FIT_FIRST}") from None
@@ -112,7 +105,7 @@ def _without(old: Contents, data: Exam, leavers: list[str]) -> tuple[Contents, s
     return Contents(old.record, model, ledger), "subtraction" if agreed else "retraining", agreed
 
 
-def _retrained(old: Contents, data: Exam, leavers: list[str]) -> Any:
+def retrained(old: Contents, data: Exam, leavers: list[str]) -> Any:
     """A model of the other students, if the export still has the answers that were learned."""
     model, settings = old.model, old.record.settings
     if isinstance(model, Tally):

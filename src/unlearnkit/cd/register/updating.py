@@ -4,20 +4,22 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.text import counted
 from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.models.tally import Tally
 from unlearnkit.cd.reading.export import Export
+from unlearnkit.cd.reading.people import kind_of
 from unlearnkit.cd.reading.sheet import some
 from unlearnkit.cd.register import models
 from unlearnkit.cd.register.contents import MODEL, Contents
 from unlearnkit.cd.register.exports import NUMBERED, Arrival, Screening, screen
 from unlearnkit.cd.register.ledger import Ledger, Loss
-from unlearnkit.cd.register.marks import columns_of, id_mark
+from unlearnkit.cd.register.marks import id_mark
 from unlearnkit.cd.register.record import spelled
 
-CORRECTED = 0.25  # if more of the students have other marks, the export may be of another test
 LIMITS = {  # within all of which each command fits in 3 GB
     "bytes": 200_000_000,
     "cells": 30_000_000,
@@ -28,7 +30,6 @@ LIMITS = {  # within all of which each command fits in 3 GB
     "pairs of a student and a skill": 10_000_000,
     "pairs of an item and a skill": 10_000_000,
 }
-_MARKING = ("threshold", "max_score", "duplicates", "clip")
 
 
 def check_size(export: Export) -> None:
@@ -64,8 +65,14 @@ def update(
     screening = screen(arrival, members, different)
     data = export.exam.without(screening.leavers).trimmed()
     loss = _loss(old, data)
-    if loss and not may_lose:
-        _refuse_a_loss(old, arrival, loss)
+    change = _change(loss, len(members)) if loss else ""
+    if loss and change and not may_lose:
+        whose = f" ({some(loss.marked_otherwise)})" if loss.marked_otherwise else ""
+        raise ValueError(
+            f"This export would {change}{whose}. Give a whole export, or a folder with a file for "
+            "each of the term's tests. If ids were misread, give student= or encoding=. If the "
+            "change is meant, add --replace. Nothing was changed."
+        )
     if record.leavers.persons:
         _check_that_leavers_would_be_known(arrival, members, screening)
 
@@ -89,8 +96,8 @@ def update(
         roster[marks[one]] = arrival.person(one) | roster.get(marks[one], frozenset())
     record = replace(record, settings=settings, roster=roster)
     arrival.lines += screening.lines
-    if loss and loss.marked_otherwise:
-        arrival.lines.append(f"The marks of {counted(loss.marked_otherwise, 'student')} changed.")
+    if change:
+        arrival.lines.append(f"You allowed this export to {change}.")
     facts = {
         "action": "fit",
         "method": settings["architecture"],
@@ -109,11 +116,8 @@ def _loss(old: Contents, data: Exam) -> Loss | None:
         return None
     # A tally of format 1 has no ledger, but knows each student's checksum and number of answers.
     known = data.among(old.model.students, old.model.items)
-    now = Ledger.of(old.model, known)
-    fewer = old.model.counts[:, :2].sum(axis=1) - now.answered.sum(axis=1)
-    changed = (fewer == 0) & (now.checksums != old.model.checksums)
-    gone = set(old.model.students).difference(data.students)
-    return Loss(len(gone), int(fewer.clip(min=0).sum()), int(changed.sum()))
+    now = np.bincount(known.student_index, minlength=len(known.students))
+    return Loss.of(old.model, data, known, (old.model.counts[:, :2].sum(axis=1) - now).clip(min=0))
 
 
 def _is_as_before(old: Contents, data: Exam, new: Any) -> bool:
@@ -124,26 +128,15 @@ def _is_as_before(old: Contents, data: Exam, new: Any) -> bool:
     return models.same(old.model, models.trained(known, old.record.settings))
 
 
-def _refuse_a_loss(old: Contents, arrival: Arrival, loss: Loss) -> None:
-    size, before = len(old.model.students), old.record.settings["reading"]
-    remarked = any(arrival.options.get(name) != before.get(name) for name in _MARKING)
+def _change(loss: Loss, size: int) -> str:
+    """What an update does to the answers that the model has."""
+    parts = []
     if loss.students or loss.answers:
-        cause = (
-            f"This export would lose {loss.students:,} of the model's {counted(size, 'student')}, "
-            f"and {counted(loss.answers, 'answer')}."
-        )
-    elif loss.marked_otherwise > max(1, CORRECTED * size) and not remarked:
-        cause = (
-            f"This export would lose the answers of {loss.marked_otherwise:,} of the model's "
-            f"{counted(size, 'student')}, who have other marks in it. Is it another test with the "
-            "same headings?"
-        )
-    else:
-        return
-    raise ValueError(
-        f"{cause} Give a whole export, or a folder with all of the term's. If ids were misread, "
-        "give student= or encoding=. If the loss is meant, add --replace. Nothing was changed."
-    )
+        students = f"{loss.students:,} of the model's {counted(size, 'student')}"
+        parts.append(f"lose {students}, and {counted(loss.answers, 'answer')}")
+    if loss.marked_otherwise:
+        parts.append(f"change the marks of {counted(len(loss.marked_otherwise), 'student')}")
+    return ", and ".join(parts)
 
 
 def _check_that_leavers_would_be_known(
@@ -162,10 +155,12 @@ def _check_that_leavers_would_be_known(
     shared = len(members.intersection(exam.students)) + len(screening.leavers)
     needed = min(len(members), len(exam.students)) / 2 if arrival.has_another_column else 1
     if members and shared < needed:
-        columns = {f"@{kind}" for each in arrival.export.aliases.values() for kind, _ in each}
+        columns = {kind for each in arrival.export.aliases.values() for kind, _ in each}
         if arrival.has_another_column:
-            columns |= columns_of(arrival.person(exam.students[0]))
-        if not all(columns & columns_of(one) for one in arrival.record.leavers.persons.values()):
+            columns.add(kind_of(exam.student_column, exam.students[0]))
+        kinds = tuple(f"@{kind}:" for kind in columns)
+        leavers = arrival.record.leavers.persons.values()
+        if not all(any(mark.startswith(kinds) for mark in person) for person in leavers):
             raise ValueError(
                 f"The ids under {exam.student_column!r} are not those of this folder's students, "
                 "so a leaver could come back under another. Name the column that was "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,14 @@ ATTACKS = {
 NOT_APPLICABLE = "not applicable"  # how the NaN of an attack that cannot run is shown
 FALSE_ALARMS = 0.03  # the share of the other classes' images that may be taken for the class
 TRIES = 3  # directions of a layer that an attacker tries, each with either sign
+
+
+class Writer(NamedTuple):
+    """A block's last layer, with the factor and the mean of any normalisation that follows it."""
+
+    layer: nn.Conv2d | nn.Linear
+    scale: Tensor
+    mean: Tensor | None
 
 
 def found(own: Tensor, others: Tensor) -> float:
@@ -44,37 +52,39 @@ def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) 
     - ``lost_row``: the row that the model has for the class, with either sign.
     - ``top_direction``: a block's last layer writes most strongly along the classes' own
       directions. Those of the classes that stay are projected out, and the strongest left are
-      tried. This is done for each block of the last stage, and read at its output and at the last.
-    - ``hole``: the weakest directions of the last block, in case the class was projected out of it.
+      tried.
+    - ``hole``: that layer's weakest directions, in case the class was projected out of it.
+
+    The last two try each block of the last stage, and read both its output and the last one's.
     """
     head = require_head(model, own)
     rows = head.weight.flatten(1).float()
     bias = rows.new_zeros(len(rows)) if head.bias is None else head.bias.float()
     stay = bias.isfinite()
     stay[label] = False
-    centred = rows[stay] - rows[stay].mean(dim=0)  # or their sum would take the lost row with it
-    writers = _writers(model, head, own)
+    writers = last_writers(model, head, own)
     seen = [mean_inputs(model, {head, *writers}, images) for images in (own, others)]
 
     def along(directions: Tensor, place: nn.Module) -> float:
         both = torch.cat([directions, -directions]).cpu()
         return found(*(each[place] @ both.T for each in seen))
 
-    strongest, hole = [], torch.nan
-    for place, weight in writers.items():
-        top, weakest = _spare_directions(weight, centred)
-        if top is not None:
-            strongest += [along(top, place), along(top, head)]
-        if weakest is not None and place is head:
-            hole = along(weakest, head)
+    spare, top, hole = spare_directions(rows[stay]), [], []
+    for place, (layer, scale, _) in writers.items() if len(spare) else ():
+        weight = scale[:, None, None] * layer.weight.reshape(*layer.weight.shape[:2], -1).float()
+        strongest = torch.linalg.svd(spare @ weight.sum(dim=2), full_matrices=False)[0][:, :TRIES]
+        top += [along(strongest.T @ spare, each) for each in (place, head)]
+        if len(weight) <= weight[0].numel():  # or it has many holes by its shape alone
+            weakest = torch.linalg.svd(weight.flatten(1), full_matrices=False)[0][:, -TRIES:]
+            hole += [along(weakest.T, each) for each in (place, head)]
     features = seen[0][head].to(rows)
     restored = -features @ rows[stay].sum(dim=0) + bias[stay].mean()
     named = restored > (features @ rows[stay].T + bias[stay]).amax(dim=1)
     return {
         "row_sum": named.cpu().double().mean().item(),
         "lost_row": along(rows[label, None], head),
-        "top_direction": max(strongest, default=torch.nan),
-        "hole": hole,
+        "top_direction": max(top, default=torch.nan),
+        "hole": max(hole, default=torch.nan),
     }
 
 
@@ -94,8 +104,8 @@ def mean_inputs(model: nn.Module, layers: Iterable[nn.Module], images: Tensor) -
     return {layer: torch.cat([each[layer] for each in passes]) for layer in latest}
 
 
-def _writers(model: nn.Module, head: Head, images: Tensor) -> dict[nn.Module, Tensor]:
-    """For each block of the last stage, the module that gets its output, and its last weights."""
+def last_writers(model: nn.Module, head: Head, images: Tensor) -> dict[nn.Module, Writer]:
+    """For each block of the last stage, the module that gets its output, and its last layer."""
     ran: list[Any] = []
     with ExitStack() as hooks:
         for layer in model.modules():
@@ -108,35 +118,26 @@ def _writers(model: nn.Module, head: Head, images: Tensor) -> dict[nn.Module, Te
         if given.shape[1] == head.weight.shape[1]:
             later = set(map(model.get_submodule, cuts[place].layers))
             ends[place] = [each for each in ran if each not in later]
-    weights = {place: _last_writer(layers, head) for place, layers in ends.items()}
-    return {place: weight for place, weight in weights.items() if weight is not None}
+    writers = {place: _last_writer(layers, head) for place, layers in ends.items()}
+    return {place: writer for place, writer in writers.items() if writer}
 
 
-def _last_writer(layers: list[Any], head: Head) -> Tensor | None:
-    """The weights of the last of these layers to write features, as features × inputs × places.
-
-    They are scaled as the normalisation after them scales. An ONNX file shows us none.
-    """
-    scale = torch.ones(head.weight.shape[1]).to(head.weight)
+def _last_writer(layers: list[Any], head: Head) -> Writer | None:
+    """The last of these layers to write features. An ONNX file shows us none."""
+    scale, mean = torch.ones(head.weight.shape[1], device=head.weight.device), None
     for layer in reversed(layers):
         if layer.weight is None or len(layer.weight) != len(scale):
             return None
         if isinstance(layer, nn.Conv2d | nn.Linear):
-            weight = layer.weight.reshape(*layer.weight.shape[:2], -1)
-            scaled: Tensor = scale[:, None, None] * weight
-            return scaled.float()
-        variance = getattr(layer, "running_var", None)
-        scale = scale * layer.weight / (1 if variance is None else (variance + layer.eps).sqrt())
+            return Writer(layer, scale, mean)
+        scale, mean = scale * layer.weight.detach(), getattr(layer, "running_mean", None)
+        if mean is not None:
+            scale = scale / (layer.running_var + layer.eps).sqrt()
     return None
 
 
-def _spare_directions(weight: Tensor, rows: Tensor) -> tuple[Tensor | None, Tensor | None]:
-    """A layer's strongest and weakest directions, among those that the rows do not span."""
-    spare = torch.linalg.svd(rows)[2][int(torch.linalg.matrix_rank(rows, rtol=1e-4)) :]
-    if not len(spare):
-        return None, None
-    strongest = torch.linalg.svd(spare @ weight.sum(dim=2), full_matrices=False)[0][:, :TRIES]
-    if len(weight) > weight[0].numel():  # it has many holes by its shape alone
-        return strongest.T @ spare, None
-    weakest = torch.linalg.svd(weight.flatten(1), full_matrices=False)[0][:, -TRIES:]
-    return strongest.T @ spare, weakest.T
+def spare_directions(rows: Tensor) -> Tensor:
+    """The directions that tell none of these classes from another, one in each row."""
+    centred = rows - rows.mean(dim=0)  # or their sum would take the lost row with it
+    directions: Tensor = torch.linalg.svd(centred)[2]
+    return directions[int(torch.linalg.matrix_rank(centred, rtol=1e-4)) :]

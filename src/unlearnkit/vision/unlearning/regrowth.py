@@ -13,10 +13,11 @@ from torch.nn import functional
 from unlearnkit._core.checks import COUNT, FRACTION, Range
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import MOMENTUM, check_outcome, in_batches, like
-from unlearnkit.methods.copying import Model, editable_copy, evaluating
+from unlearnkit.methods.copying import Model, copy_of, editable_copy, evaluating, seeded
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images
 from unlearnkit.methods.last_layer import Head, head_inputs, pool
 from unlearnkit.vision.networks.fitting import muon_step, normalised
+from unlearnkit.vision.unlearning.detectors import last_writers, spare_directions
 from unlearnkit.vision.unlearning.repainting import gone_classes, painted_lessons, views
 from unlearnkit.vision.unlearning.rows import seal
 from unlearnkit.vision.unlearning.stages import Cut, last_blocks
@@ -65,9 +66,10 @@ def regrow(
 
     Those blocks and the last layer are drawn afresh, and then distilled from the old ones: from
     their answers and their maps of the other classes. Their map of a forgotten class serves only
-    as what the new blocks must not be able to draw. The class is then sealed, with the other rows
-    centred. This goes deeper than CLUE, and costs accuracy and time. The earlier layers are kept,
-    with whatever they know. :func:`unlearnkit.edge.forget_class` also tests the result.
+    as what the new blocks must not be able to draw. The class's direction is projected out of the
+    last stage's other blocks. The class is then sealed, with the other rows centred. This goes
+    deeper than CLUE, and costs accuracy and time. The earlier layers are kept, with whatever they
+    know. :func:`unlearnkit.edge.forget_class` also tests the result.
 
     Args:
         model: A classifier in torch, with a layer that makes its logits and some layers below it.
@@ -110,8 +112,11 @@ def regrow(
             f"{tuple(forget_set.images.shape[1:])}. Resize the lessons."
         )
     cut = last_blocks(model, forget_set.images, plan.blocks)[-1]
+    secrets = _secrets(model, cut, forget_set.images, lessons, gone)
+    with seeded(seed):
+        model = _projected(model, cut, secrets, gone)
     with editable_copy(model, seed) as student, evaluating(model):
-        teacher = _Teacher(model, cut, forget_set, lessons, gone, plan.disguised, steps)
+        teacher = _Teacher(model, cut, forget_set, lessons, gone, secrets, plan.disguised, steps)
         _redraw(student, cut, gone, plan.keep)
         _distil(student, cut, teacher, steps, imitation, blinding)
     regrown: Any = seal(
@@ -119,6 +124,44 @@ def regrow(
     )
     check_outcome(regrown, forget_set.images, forget_set.labels, "regrow")
     return regrown  # type: ignore[no-any-return]
+
+
+def _secrets(model: nn.Module, cut: Cut, images: Tensor, lessons: Tensor, gone: Tensor) -> Tensor:
+    """The directions in which the forgotten classes' features lie, one in each row."""
+    head = cast(Head, model.get_submodule(cut.head))
+    rows = head.weight.detach().flatten(1)
+    secrets = rows[gone] - rows[~gone].mean(dim=0)
+    secrets = secrets[secrets.norm(dim=1) > 0.01 * rows.norm(dim=1).mean()]
+    if len(secrets) < gone.sum():  # a row was sealed, and the images must stand for it
+        own, rest = (pool(head_inputs(model, head, x[:64])) for x in (images, lessons))
+        secrets = torch.cat([secrets, (own.mean(dim=0) - rest.mean(dim=0))[None]])
+    return secrets
+
+
+@torch.no_grad()
+def _projected(model: Model, cut: Cut, secrets: Tensor, gone: Tensor) -> Model:
+    """A copy in which the last stage's kept blocks no longer write along these directions.
+
+    Each block of a residual network adds to the same features, so each holds a detector. The part
+    of a direction that tells the other classes apart is spared.
+    """
+    model = copy_of(model)
+    head = cast(Head, model.get_submodule(cut.head))
+    spare = spare_directions(head.weight.flatten(1)[~gone].float())
+    replaced = set(map(model.get_submodule, cut.layers))
+    for layer, scale, mean in last_writers(model, head, cut.decoys).values():
+        if layer in replaced or not len(spare):
+            continue
+        basis = torch.linalg.qr((secrets.float() @ spare.T @ spare * scale).T)[0].to(layer.weight)
+        weight = layer.weight.flatten(1)
+        # An empty direction would stand out, so it gets noise of a middling strength.
+        usual = torch.linalg.svdvals(scale[:, None] * weight).median()
+        noise = functional.normalize(torch.randn_like(basis.T @ weight))
+        noise *= usual / (scale[:, None] * basis).norm(dim=0)[:, None]
+        layer.weight += (basis @ (noise - basis.T @ weight)).view(layer.weight.shape)
+        if mean is not None:
+            mean -= basis @ basis.T @ mean
+    return model
 
 
 class _Teacher:
@@ -131,20 +174,13 @@ class _Teacher:
         forget_set: ForgetSet,
         lessons: Tensor,
         gone: Tensor,
+        secrets: Tensor,
         disguised: int,
         steps: int,
     ) -> None:
         self.model, self.cut, self.forget_set, self.lessons = model, cut, forget_set, lessons
         self.head = cast(Head, model.get_submodule(cut.head))
-        self.gone = gone
-        rows = self.head.weight.detach().flatten(1)
-        secrets = rows[gone] - rows[~gone].mean(dim=0)
-        self.secrets = secrets[secrets.norm(dim=1) > 0.01 * rows.norm(dim=1).mean()]
-        if len(self.secrets) < gone.sum():  # a row was sealed, and the images must stand for it
-            own, rest = (
-                pool(head_inputs(model, self.head, x[:64])) for x in (forget_set.images, lessons)
-            )
-            self.secrets = torch.cat([self.secrets, (own.mean(dim=0) - rest.mean(dim=0))[None]])
+        self.gone, self.secrets = gone, secrets
         self.batch = round(min(BATCH, max(4, BATCH_WORK / cut.work[1])))
         self.disguised = -(-disguised * self.batch // BATCH)  # rounded up
         affordable = max(self.batch, int(VIEWS_WORK / (cut.work[0] + 1)))

@@ -1,0 +1,61 @@
+"""Tell a table of responses that has no header, as researchers save them, and give it one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from unlearnkit.cd.reading.options import Options
+from unlearnkit.cd.reading.scores import is_score, number
+from unlearnkit.cd.reading.sheet import Sheet, usual, word
+
+
+def with_header(
+    table: Sheet, q_matrix: Sheet | None, options: Options, note: Callable[[str], None]
+) -> Sheet:
+    """The rows under their own header, or under that of a matrix of scores or of a log."""
+    top = table.texts[table.cells[:300]]
+    _refuse_three_lines(table, np.count_nonzero(table.cells[:300], axis=1))
+    width = top.shape[1]
+    known = usual("student", "person", "item") | {word(options.student or "id")}
+    only_scores = all(is_score(table, text) for text in set(top[:, min(2, width - 1) :].flat))
+    is_known = known.intersection(map(word, top[:, :2].flat))
+    if is_known or not only_scores or _names_items(table, q_matrix):
+        return table.under_header((options.student, options.item), note)
+
+    ids = table.distinct(0)
+    could_be_scores = all(is_score(table, text) for text in ids)
+    most = options.max_score if isinstance(options.max_score, int | float) else 1
+    has_ids = not could_be_scores or any(number(t) > most and not table.is_blank(t) for t in ids)
+    if width == 3 and has_ids and len(ids) < len(table.rows):
+        header, kind = ("student", "item", "score"), "a student, an item and a score"
+    elif could_be_scores:
+        header, kind = tuple(f"Q{n + 1}" for n in range(width)), "one student's scores"
+    else:
+        table.fail(0, 'There is no header. Add one, such as "student,Q1,Q2".')
+    note(f"{table.source} has no header, so each row was taken as {kind}.")
+    return replace(table, header=header)
+
+
+def _names_items(table: Sheet, q_matrix: Sheet | None) -> bool:
+    """Whether the first row has only words, or numbers that count the items or are their ids."""
+    row = list(table.texts[table.cells[0]])
+    if not any(text and is_score(table, text) for text in row):
+        return True
+    names = row if row[0] and is_score(table, row[0]) else row[1:]
+    counts = [list(map(str, range(start, start + len(names)))) for start in (0, 1)]
+    listed = set(q_matrix.texts) if q_matrix else set()
+    different = len(set(names) - {""}) == len(names) > 1 and not set(row) <= {"0", "1", ""}
+    return different and (names in counts or listed.issuperset(names))
+
+
+def _refuse_three_lines(table: Sheet, lengths: np.ndarray) -> None:
+    """Knowledge tracing's format has a count, the items and the scores on lines of their own."""
+    counts, items, scores = (lengths[: len(lengths) // 3 * 3][n::3] for n in range(3))
+    starts = table.texts[table.cells[: 3 * len(counts) : 3, 0]]
+    is_so = len(counts) and (counts == 1).all() and (items == scores).all() and items.max() > 1
+    if is_so and all(map(str.isdecimal, starts)):
+        raise ValueError(
+            f"{table.source} has the three-line format of knowledge tracing, which names no "
+            "students. Save it with a row for each answer, under the header student,item,score."
+        )
