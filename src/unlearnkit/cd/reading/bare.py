@@ -1,18 +1,16 @@
 """Tell a table of responses that has no header, as researchers save them, and give it one."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.scores import is_score, number
 from unlearnkit.cd.reading.sheet import Sheet, usual, word
 
 
-def with_header(
-    table: Sheet, q_matrix: Sheet | None, options: Options, note: Callable[[str], None]
-) -> Sheet:
+def with_header(table: Sheet, q_matrix: Sheet | None, options: Options) -> Sheet:
     """The rows under their own header, or under that of a matrix of scores or of a log."""
     top = table.texts[table.cells[:300]]
     _refuse_three_lines(table, np.count_nonzero(table.cells[:300], axis=1))
@@ -21,8 +19,9 @@ def with_header(
     only_scores = all(is_score(table, text) for text in set(top[:, min(2, width - 1) :].flat))
     is_known = known.intersection(map(word, top[:, :2].flat))
     if is_known or not only_scores or _names_items(table, q_matrix):
-        return table.under_header((options.student, options.item), note)
+        return table.under_header((options.student, options.item))
 
+    header: tuple[str, ...]
     ids = table.distinct(0)
     could_be_scores = all(is_score(table, text) for text in ids)
     most = options.max_score if isinstance(options.max_score, int | float) else 1
@@ -33,7 +32,7 @@ def with_header(
         header, kind = tuple(f"Q{n + 1}" for n in range(width)), "one student's scores"
     else:
         table.fail(0, 'There is no header. Add one, such as "student,Q1,Q2".')
-    note(f"{table.source} has no header, so each row was taken as {kind}.")
+    table.note(f"it has no header, so each row was taken as {kind}.")
     return replace(table, header=header)
 
 
@@ -49,7 +48,7 @@ def _names_items(table: Sheet, q_matrix: Sheet | None) -> bool:
     return different and (names in counts or listed.issuperset(names))
 
 
-def _refuse_three_lines(table: Sheet, lengths: np.ndarray) -> None:
+def _refuse_three_lines(table: Sheet, lengths: NDArray[np.intp]) -> None:
     """Knowledge tracing's format has a count, the items and the scores on lines of their own."""
     counts, items, scores = (lengths[: len(lengths) // 3 * 3][n::3] for n in range(3))
     starts = table.texts[table.cells[: 3 * len(counts) : 3, 0]]

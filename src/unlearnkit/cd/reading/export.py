@@ -1,7 +1,7 @@
 """From one table of answers to an exam, and to what else the table says of who its students are."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,9 +18,8 @@ from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases
 from unlearnkit.cd.reading.sheet import Sheet, some
 from unlearnkit.cd.reading.skills import Skills, find_skills, who_named_what
-from unlearnkit.cd.spellings import spelling
+from unlearnkit.cd.spellings import likeness, spelling
 
-Note = Callable[[str], None]
 CHUNK = 2**19  # answers that are scored at a time
 
 
@@ -44,9 +43,7 @@ class Export:
 
 def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Options) -> Export:
     """Read one gradebook or log. What was assumed is in the exam's ``notes``."""
-    notes: dict[str, None] = {}
-    note = notes.setdefault
-    found, skills = _find(responses, q_matrix, options, note)
+    found, skills = _find(responses, q_matrix, options)
     table, answers, most = found.sheet, found.answers, found.most
 
     kept = scores.answered(table, table.cells[answers.row, answers.column])
@@ -55,19 +52,20 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
     tags = None if q_matrix is not None else who_named_what(table, answers, skills, options)
     if not kept.all():
         marks = table.texts[np.unique(table.cells[answers.row[~kept], answers.column[~kept]])]
-        note(
-            f"{table.source}: {found.empty + (~kept).sum():,} scores are empty or missing, as in "
+        table.note(
+            f"{found.empty + (~kept).sum():,} scores are empty or missing, as in "
             f"row {table.rows[answers.row[~kept].min()]} ({some(list(marks), 4)}). They count as "
             "unanswered."
         )
         answers, most = answers.take(kept), most[kept]
     unanswered = found.empty + len(kept) - len(most)
-    shares, maxima = _shares(table, answers, most, skills, options, note)
+    shares, maxima = _shares(table, answers, most, skills, options)
     rule = options.duplicates or ("first" if layouts.is_assistments(table) else None)
-    answers, shares = scores.one_each(table, answers, shares, rule, note)
-    layouts.doubts(found, answers, note)
+    answers, shares = scores.one_each(table, answers, shares, rule)
+    layouts.doubts(found, answers)
 
     students, heading = found.students, table.header[found.column]
+    notes = tuple(table.notes)
     aliases, ignored, numbered = found.aliases, found.ignored, found.numbered
     size = Counter({"cells": table.cells.size, "different texts": len(table.texts)})
     if isinstance(responses, str | Path):
@@ -85,7 +83,7 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
         item_index=to_what.astype(np.int64),
         score=shares,
         threshold=options.threshold,
-        notes=tuple(notes),
+        notes=notes,
         listed=q_matrix is not None,
         student_column=heading,
         tags=tags,
@@ -103,22 +101,27 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
 
 
 def _find(
-    responses: Table, q_matrix: Table | Sheet | None, options: Options, note: Note
+    responses: Table, q_matrix: Table | Sheet | None, options: Options
 ) -> tuple[layouts.Found, Skills]:
     """Open both tables, and find the cells that hold the scores."""
-    missing = set(map(spelling, options.missing))
-    table = open_table(responses, "responses", options.sheet, options.encoding, note)
-    if not isinstance(q_matrix, Sheet | None):
-        q_matrix = open_table(q_matrix, "Q-matrix", options.q_sheet, options.encoding, note)
-    q_matrix = q_matrix and replace(q_matrix, missing=missing)
-    table = with_header(replace(table, missing=missing), q_matrix, options, note)
+    notes: dict[str, None] = {}
+    missing, ignore = set(map(spelling, options.missing)), set(map(likeness, options.ignore))
+
+    def opened(table: Table | Sheet, what: str, page: str | None) -> Sheet:
+        if not isinstance(table, Sheet):
+            table = open_table(table, what, page, options.encoding, notes.setdefault)
+        return replace(table, missing=missing, ignore=ignore, notes=notes)
+
+    table = opened(responses, "responses", options.sheet)
+    q_matrix = None if q_matrix is None else opened(q_matrix, "Q-matrix", options.q_sheet)
+    table = with_header(table, q_matrix, options)
     table, item = layouts.item_column(table, options.item, q_matrix)
     if item is None and options.score is None:
-        skills = find_skills(table, None, q_matrix, options, note)
-        return layouts.wide(table, skills, options, note), skills
-    table = layouts.without_totals(table, item, note)
-    skills = find_skills(table, item, q_matrix, options, note)
-    return layouts.find_answers(table, item, skills, options, note), skills
+        skills = find_skills(table, None, q_matrix, options)
+        return layouts.wide(table, skills, options), skills
+    table = layouts.without_totals(table, item)
+    skills = find_skills(table, item, q_matrix, options)
+    return layouts.find_answers(table, item, skills, options), skills
 
 
 def _shares(
@@ -127,7 +130,6 @@ def _shares(
     stated: NDArray[np.float64],
     skills: Skills,
     options: Options,
-    note: Note,
 ) -> tuple[NDArray[np.float64], list[float]]:
     """Each answer's share of its points, and the different maxima."""
     by_item = np.where(np.isnan(skills.most), _maxima(options.max_score, skills.items), skills.most)
@@ -138,9 +140,9 @@ def _shares(
         shares[part] = scores.shares(table, some_answers, most, clip=options.clip)
         maxima.update(scores.out_of(table, some_answers, most))
         if (abs(most - skills.most[some_answers.item]) > 1e-9).any():
-            note(f"{table.source} and the Q-matrix state different maxima. The first's were used.")
+            table.note("it and the Q-matrix state different maxima. Its own were used.")
     if beyond := np.count_nonzero((shares < 0) | (shares > 1)):
-        note(f"{table.source}: {beyond:,} scores beyond their range count as full marks or none.")
+        table.note(f"{beyond:,} scores beyond their range count as full marks or none.")
         shares = shares.clip(0, 1)
     return shares, [int(most) if most.is_integer() else most for most in sorted(maxima)]
 

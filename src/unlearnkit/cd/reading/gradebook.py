@@ -1,6 +1,6 @@
 """Gather each item's scores in a table with a row for each student."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,18 +33,10 @@ class Gradebook(NamedTuple):
     ignored: Aliases
 
 
-def gather(
-    sheet: Sheet,
-    items: Sequence[str],
-    keys: Sequence[str],
-    options: Options,
-    note: Callable[[str], None],
-) -> Gradebook:
+def gather(sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Options) -> Gradebook:
     """Find the students and the scores. ``keys`` are the items' right answers, if any are known."""
-    ignore = options.ignore
     student = None if options.student is None else sheet.find("student", options.student)
-    skipped = set(map(likeness, ignore))
-    ignored = {n for n, name in enumerate(sheet.header) if likeness(name) in skipped} - {student}
+    ignored = {n for n, name in enumerate(sheet.header) if sheet.ignores(name)} - {student}
     groups = headings.questions(sheet, items, [] if student is None else [student])
     groups = [each for each in (_less(group, ignored, sheet) for group in groups) if each.all]
     known = [
@@ -54,15 +46,15 @@ def gather(
     taken = ignored.union(*(group.all for group in known))
     labels = [n for n in range(len(sheet.header)) if n not in taken]
 
-    kinds = people.kinds_of_rows(sheet, labels, student, ignore)
-    limits, key_row = (_one_row(sheet, kinds, kind, note) for kind in ("maxima", "key"))
-    unwanted, sheet = sheet.only(kinds == "ignored"), people.leave_out(sheet, kinds, note)
+    kinds = people.kinds_of_rows(sheet, labels, student)
+    limits, key_row = (_one_row(sheet, kinds, kind) for kind in ("maxima", "key"))
+    unwanted, sheet = sheet.only(kinds == "ignored"), people.leave_out(sheet, kinds)
     if student is None:
-        sheet, student = people.identify(sheet, labels, note)
+        sheet, student = people.identify(sheet, labels)
     aliases = find_aliases(sheet, student, labels)
     _check_the_rest(sheet, groups, known, student, items)
     if rest := [sheet.header[n] for n in labels if n != student and sheet.header[n]]:
-        note(f"{sheet.source}: columns that are no items were skipped: {some(rest, 15)}.")
+        sheet.note(f"columns that are no items were skipped: {some(rest, 15)}.")
 
     plain = [
         n for g in known if not g.holding("score", "mark") for n in g.holding("answer", "plain")
@@ -92,15 +84,15 @@ def gather(
             columns.append(Column(place, item, most))
     for place in (n for n in plain if n not in marks and sheet.header[n].endswith("?")):
         if {"yes", "no", "true", "false"} & set(map(likeness, sheet.distinct(place))):
-            note(
-                f"{sheet.source}: under {sheet.header[place][:40]!r}, Yes and True were taken as "
+            sheet.note(
+                f"under {sheet.header[place][:40]!r}, Yes and True were taken as "
                 "right. If they are the students' own answers, export the scores, or add a column "
                 "correct_answer to the Q-matrix."
             )
     if len(marks) == len(columns) and (total := headings.stated_total(sheet, labels)):
         _check_marks(sheet, marks, *total)
     others = _ignored_rows(unwanted, student, labels)
-    return Gradebook(_with_marks(sheet, marks, note), student, columns, aliases, others)
+    return Gradebook(_with_marks(sheet, marks), student, columns, aliases, others)
 
 
 def needs_marking(texts: Collection[str], keys: Collection[str]) -> bool:
@@ -110,13 +102,12 @@ def needs_marking(texts: Collection[str], keys: Collection[str]) -> bool:
     return not shares and not given.isdisjoint(map(likeness, keys))
 
 
-def score_headings(sheet: Sheet, ignore: Collection[str]) -> list[str]:
+def score_headings(sheet: Sheet) -> list[str]:
     """The headings that look like items', for a Q-matrix that names none."""
-    skipped = set(map(likeness, ignore))
     return [
         name
         for column, name in enumerate(sheet.header)
-        if name and likeness(name) not in skipped and not headings.is_bookkeeping(name)
+        if name and not sheet.ignores(name) and not headings.is_bookkeeping(name)
         if len(scores.numeric(sheet, column))
     ]
 
@@ -192,16 +183,14 @@ def _check_the_rest(
         )
 
 
-def _one_row(
-    sheet: Sheet, kinds: NDArray[np.str_], kind: str, note: Callable[[str], None]
-) -> Sheet | None:
+def _one_row(sheet: Sheet, kinds: NDArray[np.str_], kind: str) -> Sheet | None:
     rows = np.flatnonzero(kinds == kind)
     if len(rows) == 0:
         return None
     if len(rows) > 1:
         sheet.fail(rows[1], f"This is a second row of {kind}. Keep one.")
     what = "maximum" if kind == "maxima" else "right answer"
-    note(f"{sheet.source}: row {sheet.rows[rows[0]]} was taken as each item's {what}.")
+    sheet.note(f"row {sheet.rows[rows[0]]} was taken as each item's {what}.")
     return sheet.only(rows)
 
 
@@ -237,10 +226,10 @@ def _check_marks(sheet: Sheet, marks: dict[int, Any], total: int, most: float) -
         )
 
 
-def _with_marks(sheet: Sheet, marks: dict[int, Any], note: Callable[[str], None]) -> Sheet:
+def _with_marks(sheet: Sheet, marks: dict[int, Any]) -> Sheet:
     if not marks:
         return sheet
-    note(f"{sheet.source}: the answers in {len(marks):,} columns were marked against their key.")
+    sheet.note(f"the answers in {len(marks):,} columns were marked against their key.")
     codes = {"": 0, "right": len(sheet.texts), "wrong": len(sheet.texts) + 1}
     for place, words in marks.items():
         sheet.cells[:, place] = [codes[each] for each in words]

@@ -1,20 +1,20 @@
 """Find the answers in a sheet: a log has a row for each answer, a gradebook for each student."""
 
 import re
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unlearnkit.cd.exam import positions
 from unlearnkit.cd.reading import gradebook, people, scores
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, find_aliases, only_counts
 from unlearnkit.cd.reading.scores import ScoreCells, maxima, number
 from unlearnkit.cd.reading.sheet import NOTHING, Sheet, usual, word
 from unlearnkit.cd.reading.skills import Skills
-from unlearnkit.cd.spellings import in_order, spelling
+from unlearnkit.cd.spellings import spelling
 
 
 class Found(NamedTuple):
@@ -33,10 +33,9 @@ class Found(NamedTuple):
 
 def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) -> Found:
     """A row for each answer."""
-    students, who = _students(sheet, student)
+    who, students = sheet.ids(student, "student")
     codes, names = sheet.ids(item, "item")
-    place = {name: position for position, name in enumerate(items)}
-    what = np.array([place.get(name, -1) for name in names], np.int32)[codes]
+    what = positions("item", names, items, allow_unknown=True).astype(np.int32)[codes]
     if (override := sheet.find("override")) is not None and "auto" in word(sheet.header[score]):
         sheet.cells[:, score] = scores.overridden(sheet, score, override)
     rows = np.arange(len(who), dtype=np.int32)
@@ -55,14 +54,12 @@ def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) ->
     return Found(sheet, students, answers, most, student, find_aliases(sheet, student, others), {})
 
 
-def wide(sheet: Sheet, skills: Skills, options: Options, note: Callable[[str], None]) -> Found:
+def wide(sheet: Sheet, skills: Skills, options: Options) -> Found:
     """A row for each student, and a column or a group of columns for each item."""
     in_points = options.max_score is not None or not np.isnan(skills.most).all()
     keys = () if in_points else skills.keys
-    sheet, student, columns, aliases, ignored = gradebook.gather(
-        sheet, skills.items, keys, options, note
-    )
-    students, who = _students(sheet, student)
+    sheet, student, columns, aliases, ignored = gradebook.gather(sheet, skills.items, keys, options)
+    who, students = sheet.ids(student, "student")
     columns.sort(key=lambda column: np.min(column.item))  # so that most answers come out in order
     order = who.argsort(kind="stable").astype(np.int32)
     places = np.array([column.place for column in columns], np.int32)
@@ -85,26 +82,25 @@ def wide(sheet: Sheet, skills: Skills, options: Options, note: Callable[[str], N
     return Found(sheet, students, answers, most, student, aliases, ignored, numbered, empty)
 
 
-def attempts(sheet: Sheet, order: int, answer: list[int], note: Callable[[str], None]) -> Sheet:
+def attempts(sheet: Sheet, order: int, answer: list[int]) -> Sheet:
     """ASSISTments' export in order of time, with one row for an answer that had one for each skill.
 
     ``answer`` has the columns of the student, the item and the score.
     """
-    position, texts = sheet.ids(order, "order_id")
-    times = np.array([number(text) for text in texts])[position]
+    times = scores.parsed(sheet, sheet.cells[:, order], number)
     if np.isnan(times).any():
         sheet.fail(int(np.isnan(times).argmax()), "The order_id must be a number.", order)
     first = ~pd.DataFrame(sheet.cells[:, [order, *answer]]).duplicated().to_numpy()
     if not first.all():
-        note(
-            f"{sheet.source}: {(~first).sum():,} rows repeat an answer's order_id, as they do for "
+        sheet.note(
+            f"{(~first).sum():,} rows repeat an answer's order_id, as they do for "
             "each of its skills. Each answer counts once."
         )
     keep = np.flatnonzero(first)[np.argsort(times[first], kind="stable")]
     return sheet.only(keep)
 
 
-def doubts(found: Found, answers: ScoreCells, note: Callable[[str], None]) -> None:
+def doubts(found: Found, answers: ScoreCells) -> None:
     """Note the students who may be none: a second spelling of an id, or a row with no answers."""
     sheet, first = found.sheet, dict[str, str]()
     counts = np.bincount(answers.student, minlength=len(found.students))
@@ -118,14 +114,7 @@ def doubts(found: Found, answers: ScoreCells, note: Callable[[str], None]) -> No
         if ids:
             code = list(sheet.texts).index(ids[0])
             row = sheet.rows[sheet.cells[:, found.column] == code][0]
-            note(f"{sheet.source}: {len(ids):,} ids {cause.format(f'as in row {row}')}")
-
-
-def _students(sheet: Sheet, column: int) -> tuple[list[str], NDArray[np.int32]]:
-    who, names = sheet.ids(column, "student")
-    students = in_order(names)
-    place = {name: position for position, name in enumerate(students)}
-    return students, np.array([place[name] for name in names], np.int32)[who]
+            sheet.note(f"{len(ids):,} ids {cause.format(f'as in row {row}')}")
 
 
 def item_column(
@@ -147,7 +136,7 @@ def is_assistments(table: Sheet) -> bool:
     return all(table.having([name]) for name in ("orderid", "problemid"))
 
 
-def without_totals(table: Sheet, item: int | None, note: Callable[[str], None]) -> Sheet:
+def without_totals(table: Sheet, item: int | None) -> Sheet:
     """Without any last rows of totals or averages, which name no student and no item."""
     if item is None:
         return table
@@ -162,19 +151,17 @@ def without_totals(table: Sheet, item: int | None, note: Callable[[str], None]) 
         if has_item or has_student or not (who or any(totals)):
             break
         kinds[row] = "other"
-    return people.leave_out(table, kinds, note) if kinds[-1] else table
+    return people.leave_out(table, kinds) if kinds[-1] else table
 
 
-def find_answers(
-    table: Sheet, what: int | None, skills: Skills, options: Options, note: Callable[[str], None]
-) -> Found:
+def find_answers(table: Sheet, what: int | None, skills: Skills, options: Options) -> Found:
     """The answers. Without a column of scores, the students' own answers are marked by a key."""
     student = options.student
     mark = table.find("score", options.score)
     who = None if student is None else table.find("student", student)
     if student is None:
         labels = [n for n in range(len(table.header)) if n not in (what, mark)]
-        table, who = people.identify_long(table, labels, note)
+        table, who = people.identify_long(table, labels)
     if what is not None and (mark is None or word(table.header[mark]) == "response"):
         answer, key = table.find("answer"), table.find("key")
         keys = dict(zip(skills.items, skills.keys, strict=False))
@@ -187,7 +174,7 @@ def find_answers(
             and any(own)
             and (mark is None or gradebook.needs_marking(table.distinct(answer), set(own)))
         ):
-            table, mark = _by_key(table, answer, own, note), len(table.header)
+            table, mark = _by_key(table, answer, own), len(table.header)
     if who is None or what is None or mark is None or len({who, what, mark}) < 3:
         role = "student" if who is None else "item" if what is None else "score"
         raise ValueError(
@@ -195,16 +182,14 @@ def find_answers(
             f"{table.columns()}. Name it with {role}=, or add one."
         )
     if is_assistments(table):
-        table = attempts(table, table.having(["orderid"])[0], [who, what, mark], note)
+        table = attempts(table, table.having(["orderid"])[0], [who, what, mark])
     return long(table, who, what, mark, skills.items)
 
 
-def _by_key(sheet: Sheet, answer: int, keys: NDArray[Any], note: Callable[[str], None]) -> Sheet:
+def _by_key(sheet: Sheet, answer: int, keys: NDArray[Any]) -> Sheet:
     """With one more column, which says whether each row's answer is its key."""
     given = sheet.texts[sheet.cells[:, answer]]
     if (lacks := (keys == "") & (given != "")).any():
         sheet.fail(int(lacks.argmax()), "This item has no correct_answer in the Q-matrix. Add it.")
-    note(
-        f"{sheet.source}: the answers under {sheet.header[answer]!r} were marked against their key."
-    )
+    sheet.note(f"the answers under {sheet.header[answer]!r} were marked against their key.")
     return sheet.beside(sheet.header[answer], scores.marked(sheet, answer, keys))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,9 +46,7 @@ def name_parts(sheet: Sheet, tiers: dict[int, int]) -> list[int]:
     return parts if len(parts) > 1 else []
 
 
-def kinds_of_rows(
-    sheet: Sheet, labels: Sequence[int], student: int | None, ignore: Collection[str]
-) -> NDArray[np.str_]:
+def kinds_of_rows(sheet: Sheet, labels: Sequence[int], student: int | None) -> NDArray[np.str_]:
     """For each row of a gradebook: "" for a student, or "maxima", "key", "other" or "ignored".
 
     ``labels`` are the columns that hold no item. A row that is no student has one label at most.
@@ -87,13 +85,13 @@ def kinds_of_rows(
     footer = np.logical_and.accumulate(kinds[::-1] != "")[::-1]
     kinds[(kinds == "doubtful") & footer & (kinds[footer] == "other").any()] = "other"
     kinds[kinds == "doubtful"] = ""
-    skipped = set(map(likeness, ignore)).difference(map(likeness, sheet.header))
+    skipped = set(sheet.ignore).difference(map(likeness, sheet.header))
     unwanted = used[[likeness(text) in skipped for text in whole.texts[used]]]
     kinds[np.isin(cells, unwanted).any(axis=1)] = "ignored"
     return kinds
 
 
-def identify(sheet: Sheet, labels: Sequence[int], note: Callable[[str], None]) -> tuple[Sheet, int]:
+def identify(sheet: Sheet, labels: Sequence[int]) -> tuple[Sheet, int]:
     """A gradebook's column of ids: the surest of those with a known heading that is filled in.
 
     If it has only scores, the rows' own names will do, as R writes them, or else their numbers.
@@ -110,13 +108,11 @@ def identify(sheet: Sheet, labels: Sequence[int], note: Callable[[str], None]) -
             f"{sheet.source} has no heading that is known to stand for students. Name the column "
             f"of ids with student=, from {some(headings)}. If none has them, list those in ignore=."
         )
-    note(f"{sheet.source} has no column of ids, so its students were numbered by row.")
+    sheet.note("it has no column of ids, so its students were numbered by row.")
     return sheet.beside(ROW, map(str, range(1, len(sheet.rows) + 1))), len(sheet.header)
 
 
-def identify_long(
-    sheet: Sheet, labels: Sequence[int], note: Callable[[str], None]
-) -> tuple[Sheet, int | None]:
+def identify_long(sheet: Sheet, labels: Sequence[int]) -> tuple[Sheet, int | None]:
     """The column of students in a table with a row for each answer."""
     column = sheet.find("student")
     if column is None or (word(sheet.header[column]) == "id" and _unique(sheet, column)):
@@ -124,8 +120,8 @@ def identify_long(
         if found and (column is None or not _unique(*found)):
             return found
         if column is not None and len(sheet.rows) > 1:
-            note(
-                f"{sheet.source}: each 'id' has one answer. If that column numbers the rows, name "
+            sheet.note(
+                "each 'id' has one answer. If that column numbers the rows, name "
                 "the column of students with student=."
             )
     elif (tiers := candidates(sheet, labels)).get(column) == FULL_NAMES:
@@ -136,12 +132,12 @@ def identify_long(
     return sheet, column
 
 
-def leave_out(sheet: Sheet, kinds: NDArray[np.str_], note: Callable[[str], None]) -> Sheet:
+def leave_out(sheet: Sheet, kinds: NDArray[np.str_]) -> Sheet:
     """The students' rows alone."""
     if len(rows := np.flatnonzero(kinds == "other")):
         labels = [sheet.texts[row[row > 0][0]] for row in sheet.cells[rows]]
         numbers = some(sheet.rows[rows].tolist())
-        note(f"{sheet.source}: rows that are no students were skipped: {numbers} ({some(labels)}).")
+        sheet.note(f"rows that are no students were skipped: {numbers} ({some(labels)}).")
     if (kinds != "").all():
         raise ValueError(f"{sheet.source} has no students. Check that it is the right file.")
     return sheet.only(kinds == "") if (kinds != "").any() else sheet

@@ -40,7 +40,7 @@ def number(text: str) -> float:
 def maxima(sheet: Sheet, column: int, score: int | None = None) -> NDArray[np.float64]:
     """The most points that a column states in each row, or NaN. No ``score`` needs no maximum."""
     codes = sheet.cells[:, column]
-    values = _parsed(sheet, codes, number)
+    values = parsed(sheet, codes, number)
     bad = ~(values > 0) & answered(sheet, codes)
     if score is not None:
         bad &= answered(sheet, sheet.cells[:, score])
@@ -55,10 +55,10 @@ def shares(
 ) -> NDArray[np.float64]:
     """Each answer's share of ``most``, its maximum or NaN. With ``clip`` any share passes."""
     codes = sheet.cells[answers.row, answers.column]
-    points = _parsed(sheet, codes, number)
-    stated = _parsed(sheet, codes, _share)
+    points = parsed(sheet, codes, number)
+    stated = parsed(sheet, codes, _share)
     scores = np.where(np.isnan(stated), points / np.nan_to_num(most, nan=1), stated)
-    grouped = _parsed(sheet, codes, lambda t: bool(re.fullmatch(r"[1-9]\d?[.,]\d{3}", t)))
+    grouped = parsed(sheet, codes, lambda t: bool(re.fullmatch(r"[1-9]\d?[.,]\d{3}", t)))
     problems = {
         "is no score. If it is the student's own answer, export the scores, or add a column "
         "correct_answer to the Q-matrix. If it means unanswered, list it in missing=.": (
@@ -87,7 +87,7 @@ def shares(
 def out_of(sheet: Sheet, answers: ScoreCells, most: NDArray[np.float64]) -> list[float]:
     """The different maxima that were used. That of a cell such as "1 / 2" is its own."""
     codes = sheet.cells[answers.row, answers.column]
-    own = _parsed(
+    own = parsed(
         sheet, codes, lambda text: 100 if "%" in text else number(text.partition("/")[2].strip())
     )
     return list(map(float, pd.unique(np.where(np.isnan(own), np.nan_to_num(most, nan=1), own))))
@@ -95,7 +95,7 @@ def out_of(sheet: Sheet, answers: ScoreCells, most: NDArray[np.float64]) -> list
 
 def answered(sheet: Sheet, codes: NDArray[Any]) -> NDArray[np.bool_]:
     """For each of these cells, whether it is neither empty nor a word or a code for that."""
-    return ~_parsed(sheet, codes, sheet.is_blank, bool)
+    return ~parsed(sheet, codes, sheet.is_blank, bool)
 
 
 def is_score(sheet: Sheet, text: str) -> bool:
@@ -113,7 +113,7 @@ def numeric(sheet: Sheet, column: int) -> NDArray[np.float64]:
 
 def overridden(sheet: Sheet, column: int, override: int) -> NDArray[np.int32]:
     """A column of scores, but for those that a teacher has replaced in another."""
-    replaced = ~np.isnan(_parsed(sheet, sheet.cells[:, override], number))
+    replaced = ~np.isnan(parsed(sheet, sheet.cells[:, override], number))
     return np.where(replaced, sheet.cells[:, override], sheet.cells[:, column])
 
 
@@ -125,11 +125,7 @@ def marked(sheet: Sheet, column: int, keys: Any) -> NDArray[Any]:
 
 
 def one_each(
-    sheet: Sheet,
-    answers: ScoreCells,
-    scores: NDArray[np.float64],
-    rule: str | None,
-    note: Callable[[str], None],
+    sheet: Sheet, answers: ScoreCells, scores: NDArray[np.float64], rule: str | None
 ) -> tuple[ScoreCells, NDArray[np.float64]]:
     """Sort the answers in place by student and item, and apply the rule to those that repeat."""
     items = np.int64(answers.item.max() + 1)
@@ -167,7 +163,7 @@ def one_each(
         order, source = order_of_rows(sheet, answers.row[tried_again], pair[tried_again])
         scores[tried_again] = scores[tried_again[order]]
         kept += f", going by {source}"
-    note(f"{sheet.source}: {repeats.sum():,} answers repeat a student's item; {kept}.")
+    sheet.note(f"{repeats.sum():,} answers repeat a student's item; {kept}.")
     how = "max" if rule == "best" else rule or "first"
     merged = pd.Series(scores).groupby(pair).agg(how)
     return answers.take(~repeats), merged.to_numpy(copy=True)
@@ -197,7 +193,7 @@ def _share(text: str) -> float:
     return _WORDS.get(text.casefold(), np.nan)
 
 
-def _parsed(
+def parsed(
     sheet: Sheet, codes: NDArray[Any], parse: Callable[[str], float], kind: type = float
 ) -> NDArray[Any]:
     """Parse each distinct text once."""

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NoReturn, Self
 
@@ -12,7 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unlearnkit._core.text import tidy
-from unlearnkit.cd.spellings import NUMBER, spelling
+from unlearnkit.cd.exam import positions
+from unlearnkit.cd.spellings import NUMBER, in_order, likeness, spelling
 
 # The usual names of each column, without case, spaces or punctuation. A later tier is a fallback.
 NAMES = {
@@ -104,6 +105,8 @@ class Sheet:
     rows: NDArray[Any]  # each row's number in its file
     header: tuple[str, ...] = ()
     missing: Collection[str] = ()  # the user's own texts for "unanswered", as they are spelled
+    ignore: Collection[str] = ()  # the columns and rows to skip, by their likeness
+    notes: dict[str, None] = field(default_factory=dict)  # in order, and shared by its parts
 
     @classmethod
     def of(cls, source: str, cells: NDArray[np.int32], texts: Iterable[str]) -> Self:
@@ -118,11 +121,19 @@ class Sheet:
         cells = cells if len(filled) == len(cells) else cells[filled]
         return cls(source, cells, np.array(list(stripped), dtype=object), filled + 1)
 
+    def note(self, text: str) -> None:
+        """Tell the user what was assumed."""
+        self.notes[f"{self.source}: {text}"] = None
+
+    def ignores(self, text: str) -> bool:
+        """Whether the user has listed this heading, or this name of a row, in ``ignore``."""
+        return likeness(text) in self.ignore
+
     def is_blank(self, text: str) -> bool:
         """Whether a cell stands for no value, be that a score, a maximum or a skill."""
         return bool(_UNANSWERED.fullmatch(text)) or spelling(text) in self.missing
 
-    def under_header(self, named: Iterable[str | None], note: Callable[[str], None]) -> Self:
+    def under_header(self, named: Iterable[str | None]) -> Self:
         """Find the header below any title: a row as wide as the data, with a known name if any."""
         top = self.cells[: 10 * TITLE_ROWS]
         reach = top.shape[1] - (top[:, ::-1] > 0).argmax(axis=1)
@@ -130,11 +141,9 @@ class Sheet:
         known = usual("student", "person", "item") | {word(name) for name in named if name}
         titled = [n for n in wide if known.intersection(map(word, self.texts[top[n]]))]
         if not titled and self._lacks_a_corner(reach, known):
-            note(
-                f"{self.source}: the header is one cell short, so the first column names the rows."
-            )
+            self.note("the header is one cell short, so the first column names the rows.")
             cells = np.vstack([np.roll(top[0], 1), self.cells[1:]])
-            return replace(self, cells=cells).under_header(named, note)
+            return replace(self, cells=cells).under_header(named)
         several = [n for n in wide if np.count_nonzero(top[n]) > 1]
         if titled and several and reach[several[0]] >= reach[titled[0]] and titled[0] > TITLE_ROWS:
             titled = []  # a cell among the data, such as a student called "User"
@@ -147,7 +156,7 @@ class Sheet:
                 "and a name above each.",
             )
         if first:
-            note(f"{self.source}: the rows above row {self.rows[first]} were taken as a title.")
+            self.note(f"the rows above row {self.rows[first]} were taken as a title.")
         header, below = tuple(self.texts[top[first]]), slice(first + 1, None)
         sheet = replace(self, header=header).only(below)
         sheet = sheet.only(columns=np.flatnonzero(self.cells[first:].any(axis=0)).tolist())
@@ -228,12 +237,14 @@ class Sheet:
         return None
 
     def ids(self, column: int, role: str) -> tuple[NDArray[Any], list[str]]:
-        """Each row's position in the list of a column's distinct texts, and that list."""
+        """Each row's position in the list of a column's distinct texts, and that list, in order."""
         codes = self.cells[:, column]
         if not codes.all():
             self.fail(int(codes.argmin()), f"The {role} is empty. Fill it in, or remove the row.")
-        used = np.bincount(codes, minlength=len(self.texts)) > 0
-        return (used.cumsum(dtype=np.int32) - 1)[codes], list(self.texts[used])
+        used = np.flatnonzero(np.bincount(codes))
+        names, places = in_order(self.texts[used]), np.zeros(len(self.texts), np.int32)
+        places[used] = positions(role, self.texts[used], names)
+        return places[codes], names
 
     def columns(self) -> str:
         """The first few headers, for a message."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -29,14 +29,9 @@ class Skills(NamedTuple):
     keys: Sequence[str] = ()  # each item's right answer, if the table has those
 
 
-def read_skills(
-    sheet: Sheet, item: int, skill: int | None, note: Callable[[str], None], *, own_file: bool
-) -> Skills:
+def read_skills(sheet: Sheet, item: int, skill: int | None, *, own_file: bool) -> Skills:
     """Read the skills from one column, or else from a column for each."""
-    owner, found = sheet.ids(item, "item")
-    items = in_order(found)
-    place = {name: position for position, name in enumerate(items)}
-    owner = np.array([place[name] for name in found])[owner]
+    owner, items = sheet.ids(item, "item")
     limit, key = (sheet.find("maximum"), sheet.find("key")) if own_file else (None, None)
     if key is not None and skill is None and only_marks(sheet, [key]):
         key = None  # it is a skill that is called Key
@@ -54,10 +49,10 @@ def read_skills(
     first: dict[str, str] = {}
     for name in names:
         if (other := first.setdefault(likeness(name), name)) != name:
-            note(f"{sheet.source}: {other!r} and {name!r} count as two skills.")
+            sheet.note(f"{other!r} and {name!r} count as two skills.")
     if (bare := ~q_matrix.any(axis=1)).any():
-        note(
-            f"{sheet.source}: {bare.sum():,} items have no skill, such as "
+        sheet.note(
+            f"{bare.sum():,} items have no skill, such as "
             f"{items[bare.argmax()]!r}. They were given the skill {NO_SKILL!r}."
         )
         names, q_matrix = [*names, NO_SKILL], np.column_stack([q_matrix, bare])
@@ -85,7 +80,7 @@ def _marks(sheet: Sheet, columns: list[int]) -> NDArray[np.float32]:
 
 
 def _from_table(
-    sheet: Sheet, columns: list[int], owner: NDArray[np.intp], items: int
+    sheet: Sheet, columns: list[int], owner: NDArray[np.int32], items: int
 ) -> tuple[list[str], NDArray[np.bool_]]:
     names, marks = [sheet.header[n] for n in columns], _marks(sheet, columns)
     if len(set(names)) < len(names):
@@ -105,7 +100,7 @@ def _from_table(
 
 
 def _from_lists(
-    sheet: Sheet, column: int, owner: NDArray[np.intp], items: int
+    sheet: Sheet, column: int, owner: NDArray[np.int32], items: int
 ) -> tuple[list[str], NDArray[np.bool_]]:
     codes, lists = sheet.cells[:, column], _lists(sheet, column)
     names = in_order({name for each in lists.values() for name in each})
@@ -116,7 +111,7 @@ def _from_lists(
         )
     place = {name: position for position, name in enumerate(names)}
     q_matrix = np.zeros((items, len(names)), dtype=bool)
-    for pair in np.unique(owner * len(sheet.texts) + codes):
+    for pair in np.unique(owner.astype(np.int64) * len(sheet.texts) + codes):
         item, code = divmod(pair, len(sheet.texts))
         q_matrix[item, [place[name] for name in lists[code]]] = True
     return names, q_matrix
@@ -171,29 +166,25 @@ def _split(text: str, plural: bool) -> list[str]:
 
 
 def find_skills(
-    responses: Sheet,
-    items: int | None,
-    table: Sheet | None,
-    options: Options,
-    note: Callable[[str], None],
+    responses: Sheet, items: int | None, table: Sheet | None, options: Options
 ) -> Skills:
     """The skills, from the Q-matrix's ``table``, or else from beside the responses' ``items``."""
-    item, skill, ignore = options.item, options.skill, options.ignore
+    item, skill = options.item, options.skill
     if table is None:
         listed = responses.find("skill", skill)
         if items is None or listed is None:
             raise ValueError(
                 f"{responses.source} has no columns of items and skills. Give a Q-matrix."
             )
-        return read_skills(responses, items, listed, note, own_file=False)
-    if bare := _bare_table(table, responses, items, ignore, note):
-        return read_skills(bare, len(bare.header) - 1, None, note, own_file=True)
-    table, skipped = table.under_header((item, skill), note), set(map(likeness, ignore))
-    kept = [n for n, name in enumerate(table.header) if n == 0 or likeness(name) not in skipped]
+        return read_skills(responses, items, listed, own_file=False)
+    if bare := _bare_table(table, responses, items):
+        return read_skills(bare, len(bare.header) - 1, None, own_file=True)
+    table = table.under_header((item, skill))
+    kept = [n for n, name in enumerate(table.header) if n == 0 or not table.ignores(name)]
     table = table.only(columns=kept)
     same = item is not None and word(item) in map(word, table.header)
     column = table.find("item", item if same else None)
-    asked = responses.header if items is None else responses.ids(items, "item")[1]
+    asked = responses.header if items is None else responses.distinct(items)
     could_be_items = asked[1:] if items is None else asked  # a gradebook's first heading is none
     if column is None and table.header[0] and table.header[0] in could_be_items:
         raise ValueError(f'{table.source} has no header. Add one, such as "item,skill".')
@@ -203,32 +194,26 @@ def find_skills(
         table = table.only(columns=range(1, len(kept)))  # without R's row numbers
         column = column - 1 if column else None
     if unmatched and items is None and only_marks(table, list(range(len(table.header)))):
-        table, column = _by_position(table, responses, ignore, note), len(table.header)
+        table, column = _by_position(table, responses), len(table.header)
     column = column or 0
     others = [n for n in range(len(table.header)) if n not in (column, table.find("maximum"))]
     is_table = skill is None and len(others) > 1 and only_marks(table, others)
     listed = None if is_table else table.find("skill", skill)
     listed = None if listed == column else listed
-    return read_skills(table, column, listed, note, own_file=True)
+    return read_skills(table, column, listed, own_file=True)
 
 
-def _bare_table(
-    table: Sheet,
-    responses: Sheet,
-    items: int | None,
-    ignore: Collection[str],
-    note: Callable[[str], None],
-) -> Sheet | None:
+def _bare_table(table: Sheet, responses: Sheet, items: int | None) -> Sheet | None:
     """A table of nothing but 0 and 1, given a header, and then a last column for its items."""
     width = table.cells.shape[1]
     if not table.cells.all() or not all(number(text) in (0, 1) for text in table.texts[1:]):
         return None
-    asked = gradebook.score_headings(responses, ignore) if items is None else None
+    asked = gradebook.score_headings(responses) if items is None else None
     if asked and len(asked) == len(table.rows) - 1:  # its first row is pandas's header "0,1"
         return None
     table = replace(table, header=tuple(f"skill {n + 1}" for n in range(width)))
     if items is None:
-        return _by_position(table, responses, ignore, note)
+        return _by_position(table, responses)
     ids, count = set(responses.distinct(items)), len(table.rows)
     fitting = [first for first in (0, 1) if ids <= set(map(str, range(first, first + count)))]
     if len(fitting) != 1:
@@ -237,18 +222,16 @@ def _bare_table(
             f"show whether its {count:,} rows count from 0 or from 1. Add a header and a column "
             "'item'."
         )
-    note(f"{table.source} has no ids, so its rows are the items from {fitting[0]} on.")
+    table.note(f"it has no ids, so its rows are the items from {fitting[0]} on.")
     return table.beside("item", map(str, range(fitting[0], fitting[0] + count)))
 
 
-def _by_position(
-    table: Sheet, responses: Sheet, ignore: Collection[str], note: Callable[[str], None]
-) -> Sheet:
-    names = gradebook.score_headings(responses, ignore)
+def _by_position(table: Sheet, responses: Sheet) -> Sheet:
+    names = gradebook.score_headings(responses)
     if len(names) != len(table.rows):
         raise ValueError(
             f"{table.source} has no ids, and {len(table.rows):,} rows for the {len(names):,} "
             f"columns of scores in {responses.source}. Add a column 'item' with their headings."
         )
-    note(f"{table.source} has no ids, so its rows were matched by position to {some(names)}.")
+    table.note(f"it has no ids, so its rows were matched by position to {some(names)}.")
     return table.beside("item", names)

@@ -98,7 +98,7 @@ def _skills_of(quizzes: list[str], q_matrix: Table | None, options: Options) -> 
 
 def _divided(whole: Sheet, quizzes: list[str], options: Options) -> dict[str, Sheet]:
     """A table's rows by quiz, if it has a column for that, or items such as "week 3: Q1"."""
-    table = whole.under_header((options.item, options.skill), lambda _: None)
+    table = whole.under_header((options.item, options.skill))
     cells, header = table.texts[table.cells], list(table.header)
     columns = [n for n in table.having(usual("quiz")) if set(cells[:, n]) - {"", "0", "1"}]
     item = table.find("item") or 0
