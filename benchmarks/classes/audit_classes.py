@@ -17,8 +17,8 @@ from unlearnkit.vision.unlearning.stages import last_blocks
 BASICS = ("original", "retrain", "regrow", "regrow-retained")
 RIVALS = ("clue-text", "clue-listing", "clue-code", "clue-dependable", "delete", "bs", "sfu", "esc")
 CONTROLS = ("centred", "damaged", "fine-tune")
-# For each network and class, the models of each seed. Automobiles and ships are fresh: they were
-# first audited when all settings were frozen. Airplanes and apples have three retrained networks.
+# For each network and class, the models of each seed. No setting was chosen on these automobiles
+# or ships. Airplanes and apples have three retrained networks.
 CASES = {
     ("resnet20-cifar10", "automobile"): [(*BASICS, *RIVALS, *CONTROLS), BASICS],
     ("resnet32-cifar10", "ship"): [(*BASICS, "centred"), BASICS],

@@ -116,7 +116,8 @@ def test_others_are_lessons_or_kept_back_and_never_both(cnn, digits, twos, monke
         return vision.forget(model, *twos, method="mask")
 
     monkeypatch.setattr(request, "regrow", regrow)
-    monkeypatch.setattr(request, "without_pictures", lambda *x: seen.update(held=x[3]) or {})
+    monkeypatch.setattr(request, "without_pictures", lambda *_: {})
+    monkeypatch.setattr(request, "damage", lambda *x: seen.update(held=x[2]) or edge.damage(*x))
     labels = given.labels if labelled else None
     outcome = edge.forget_class(cnn, twos[0], 2, others=given.images, other_labels=labels)
     lessons, held = ({x.numpy().tobytes() for x in seen[part]} for part in ("lessons", "held"))

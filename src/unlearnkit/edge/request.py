@@ -38,7 +38,7 @@ from unlearnkit.vision.unlearning.stages import OR_HIDE, last_blocks
 
 HIDING = ("clue-dependable", "mask")  # the methods that edit the last layer alone
 BATCHES = 6  # Large images are slow. Our recipe gets so many batches of them, and its teacher one.
-MOST_FOUND = 1 / 3  # The attacks find up to a quarter of a class in networks that never saw it.
+MOST_FOUND = 1 / 3  # The attacks find up to 30% of a class in networks that never saw it.
 ENOUGH = 360  # real lessons need no stand-ins beside them. Nor do large ones: painting is slow
 SPARE, VIEWS = 72, 8  # stand-ins that are kept back, and the views of each that are measured on
 
@@ -233,7 +233,7 @@ def regrow_and_attack(
     with seeded(seed):
         lessons, held, truth = _lessons(model, forget_set, others, labels, seed)
     gone = tuple(gone_classes(model, forget_set).nonzero()[:, 0].tolist())
-    scored = tried, held
+    scored = tried, torch.cat([lessons, held])  # the fewer, the less sure is the threshold
     if others is None:  # a detector could tell real pictures from painted ones by their grain
         scored = repainted(model, tried, predict(model, tried).softmax(dim=1), seed), lessons
     plans = _plans(model, forget_set, settings, has_others=others is not None)
@@ -257,7 +257,7 @@ def _plans(
     if not is_large(require_card(model)):  # or each try would take minutes
         deeper.append(usual._replace(disguised=4))
         if has_others:  # from stand-ins, more blocks would cost over three points
-            blocks = len(last_blocks(model, forget_set.images, 2 * usual.blocks))
+            blocks = len(last_blocks(model, forget_set.images, usual.blocks + 1))
             deeper.append(Plan(blocks, usual.keep, 4))
     given = {name: settings[name] for name in Plan._fields if settings.get(name) is not None}
     return list(dict.fromkeys(plan._replace(**given) for plan in (usual, *deeper)))

@@ -78,6 +78,8 @@ def _in_order_of(
 def _read(data: Any, name: str) -> tuple[Examples, Any]:
     """The examples, and their labels if those are words, which the examples then lack."""
     draws = data.draws if isinstance(data, Augmented) else None
+    if type(data) is loading.TensorDataset:  # a subclass may change its items
+        data = data.tensors
     if not isinstance(data, tuple | list | Mapping | pd.DataFrame):
         data, draws = _drawn(data, name)
     x, labels = _pair(data, name)

@@ -10,11 +10,7 @@ from unlearnkit.methods.copying import copy_of, editable_copy
 
 def has_adapter(model: Any) -> bool:
     """Whether ``peft`` has wrapped the model, or ``transformers`` has loaded an adapter into it."""
-    return (
-        bool(getattr(model, "peft_config", None))
-        and hasattr(model, "active_adapters")
-        and (hasattr(model, "get_base_model") or model._hf_peft_config_loaded)
-    )
+    return hasattr(model, "get_base_model") or getattr(model, "_hf_peft_config_loaded", False)
 
 
 def check_adapter(model: Any) -> None:

@@ -53,6 +53,8 @@ def test_a_log_needs_no_header(read, skills, one, other):
     ("answers", "message"),
     [
         ("3\n1,2,3\n1,0,1\n2\n2,3\n0,1", "three-line format of knowledge tracing"),
+        ("Autumn\n1,NA,1\n0,0,1\n1,1,0", "a title, and no header"),
+        ("1,0,1\n0,0,1\n1,1,oops", "row 3, column 'Q3': 'oops' is no score"),
         ("ann,1,0,1\nbo,0,0,1", "no header"),
         ('"","subject_id","Q1","Q2"\n"2",12,1,0\n"9",25,0,0', "student=, from '', 'subject_id'"),
         (",1,2,3\n2,1,0,1\n9,0,0,1", "student=, from ''"),

@@ -16,12 +16,15 @@ def with_header(table: Sheet, q_matrix: Sheet | None, options: Options) -> Sheet
     _refuse_three_lines(table, np.count_nonzero(table.cells[:300], axis=1))
     width = top.shape[1]
     known = usual("student", "person", "item") | {word(options.student or "id")}
-    only_scores = all(is_score(table, text) for text in set(top[:, min(2, width - 1) :].flat))
+    only_scores = all(is_score(table, text) for text in set(top[:2, min(2, width - 1) :].flat))
     is_known = known.intersection(map(word, top[:, :2].flat))
-    if is_known or not only_scores or _names_items(table, q_matrix):
-        return table.under_header((options.student, options.item))
+    if is_known or not only_scores or _names_items(table, tuple(top[0]), q_matrix):
+        table = table.under_header((options.student, options.item))
+        header = table.header
+        if all(is_score(table, t) for t in header) and not _names_items(table, header, q_matrix):
+            table.fail(0, "There is a title, and no header. Take the title away, or add a header.")
+        return table
 
-    header: tuple[str, ...]
     ids = table.distinct(0)
     could_be_scores = all(is_score(table, text) for text in ids)
     most = options.max_score if isinstance(options.max_score, int | float) else 1
@@ -36,13 +39,12 @@ def with_header(table: Sheet, q_matrix: Sheet | None, options: Options) -> Sheet
     return replace(table, header=header)
 
 
-def _names_items(table: Sheet, q_matrix: Sheet | None) -> bool:
-    """Whether the first row has only words, or numbers that count the items or are their ids."""
-    row = list(table.texts[table.cells[0]])
+def _names_items(table: Sheet, row: tuple[str, ...], q_matrix: Sheet | None) -> bool:
+    """Whether a row has only words, or numbers that count the items or are their ids."""
     if not any(text and is_score(table, text) for text in row):
         return True
     names = row if row[0] and is_score(table, row[0]) else row[1:]
-    counts = [list(map(str, range(start, start + len(names)))) for start in (0, 1)]
+    counts = [tuple(map(str, range(start, start + len(names)))) for start in (0, 1)]
     listed = set(q_matrix.texts) if q_matrix else set()
     different = len(set(names) - {""}) == len(names) > 1 and not set(row) <= {"0", "1", ""}
     return different and (names in counts or listed.issuperset(names))
