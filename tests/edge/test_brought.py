@@ -216,4 +216,4 @@ def test_a_vit_is_regrown_from_other_pictures(digits, twos):
     assert 2 not in after
     assert right[1] > right[0] - 0.04 > 0.8
     old, fresh = ([w for w in each.parameters() if w.ndim == 2] for each in (model, new))
-    assert [a.equal(b) for a, b in zip(old, fresh, strict=True)] == [True] * 6 + [False] * 13
+    assert [a.equal(b) for a, b in zip(old, fresh, strict=True)] == [True] * 5 + [False] * 14

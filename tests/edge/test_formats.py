@@ -316,7 +316,7 @@ def test_of_large_pictures_only_a_few_batches_are_used():
     images = torch.rand(64, 3, 224, 224) * torch.tensor([1, 0.2, 0.2]).view(3, 1, 1)
     with mine[0].register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):
         outcome = edge.forget_class(model, images, "red", method="clue-dependable")
-    assert (sum(counts), max(counts)) == (36 + 6 + 2, 6)
+    assert (sum(counts), max(counts)) == (36 + 6 + 4, 6)
     assert outcome.model(images).argmax(1).ne(0).all()
 
 
@@ -324,7 +324,7 @@ def test_no_picture_runs_through_the_body_twice(cnn, twos):
     counts = []
     with cnn.body.register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):
         outcome = edge.forget_class(cnn, twos[0][:64], 2, method="clue-dependable")
-    assert sum(counts) <= 64 + 32 + 2
+    assert sum(counts) <= 64 + 32 + 4
     direct = vision.forget(cnn, twos[0][:64], 2, method="clue-dependable")
     direct = edge.seal(direct, (2,), twos[0], centre=True)
     assert outcome.model.head.weight.allclose(direct.head.weight, atol=1e-5)

@@ -177,7 +177,7 @@ def check_method(
     card = require_card(model)
     with seeded(0):
         probe = like(model, torch.rand(2, *card.image_shape))
-    check_one_head(model, probe)
+    check_one_head(model, probe, len(card.classes))
     if method == "regrow":
         last_blocks(model, probe, 1)
         if not (has_others or "lessons" in settings):

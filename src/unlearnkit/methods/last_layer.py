@@ -60,23 +60,20 @@ def require_head(model: nn.Module, images: Tensor) -> Head:
     return head
 
 
-def check_one_head(model: nn.Module, images: Tensor) -> None:
+def check_one_head(model: nn.Module, pair: Tensor, classes: int) -> None:
     """Raise if a second layer makes logits too, since sealing the first would leave the class."""
-    outputs, head = predict(model, images), find_head(model, images)
 
     def without(layer: nn.Module) -> Tensor:
         with layer.register_forward_hook(lambda _, __, out: torch.zeros_like(out)):
-            return predict(model, images)
+            return predict(model, pair)
 
-    # With its only head silenced, a model says the same of each image. A spare one has no say.
-    second = False
-    if head is not None:
-        one, other = without(head)
-        second = not one.allclose(other, equal_nan=True)
-    for layer in model.modules():
-        if isinstance(layer, Head) and len(layer.weight) == outputs.shape[1] and layer is not head:
-            second |= without(layer).equal(outputs) or head is None
-    if second:
+    layers = [each for each in model.modules() if isinstance(each, Head)]
+    layers = [each for each in layers if len(each.weight) == classes]
+    # With its one head silenced, a model says the same of both images. A spare one has no say.
+    silenced = list(map(without, layers))
+    has_head = any(one.allclose(other, equal_nan=True) for one, other in silenced)
+    has_spare = len(layers) > 1 and any(map(predict(model, pair).equal, silenced))
+    if layers and (has_spare or not has_head):
         raise ValueError(
             "The logits are not those of one last layer, as when a model has two heads, so a "
             "class could come back by the other. Give the model with one head, and no spare one."

@@ -148,7 +148,7 @@ def _folder_rows(
     for file in files:
         rows = _text_rows(file, _text(file, file.parent, encoding, note))
         header = next(rows, [])
-        if header != (first or header) or not usual("student").isdisjoint(map(word, header)):
+        if header != (first or header):
             raise ValueError(
                 f"{file.parent} is a folder. Name the file of responses in it. To be read whole, "
                 f"it needs a file for each student, all with one header, and {file.name} is not "

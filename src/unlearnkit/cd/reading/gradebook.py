@@ -196,11 +196,10 @@ def _one_row(sheet: Sheet, kinds: NDArray[np.str_], kind: str) -> Sheet | None:
 
 def _ignored_rows(rows: Sheet, student: int, about: Sequence[int]) -> Aliases:
     """Who the rows are about that ``ignore`` left out. They can still ask to be forgotten."""
-    tiers = people.candidates(rows, about)
-    if student == len(rows.header):  # the ids are no column of the file
-        rows = rows.joined(people.name_parts(rows, tiers), " ") if len(rows.rows) else rows
     if not len(rows.rows):
         return {}
+    if student == len(rows.header):  # the ids are no column of the file
+        rows = rows.joined(people.name_parts(rows, people.candidates(rows, about)), " ")
     return {one: [] for one in rows.distinct(student) if one} | find_aliases(rows, student, about)
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from unlearnkit._core.text import counted
@@ -50,11 +49,6 @@ class Arrival:
             self._persons[student] = marks_of(self.record.key, student, heading, aliases)
         return self._persons[student]
 
-    @cached_property
-    def listed(self) -> set[str]:
-        """The id of each row, the ignored ones too."""
-        return {*self.export.exam.students, *self.export.ignored}
-
     @property
     def has_another_column(self) -> bool:
         """Whether its ids are under another heading than the folder's."""
@@ -68,12 +62,6 @@ class Screening(NamedTuple):
     leavers: list[str]
     doubtful: list[str]
     learned: list[Person]  # leavers, with aliases that the record lacked
-
-    @property
-    def lines(self) -> list[str]:
-        """What to tell the user, without naming anybody."""
-        line = f"Left out {counted(len(self.leavers), 'student')} who had asked to be forgotten."
-        return [line] if self.leavers else []
 
 
 def receive(record: Record, responses: Table, q_matrix: Table | None, given: Any) -> Arrival:
@@ -122,6 +110,9 @@ def screen(arrival: Arrival, members: Collection[str], different: Collection[str
             person = person.union(*(names_in(record.key, name) for name in names))
             if leavers.resembling(person) or (ids_were_whole and is_ruined(one)):
                 result.doubtful.append(one)
+    if result.leavers:
+        count = counted(len(result.leavers), "student")
+        arrival.lines.append(f"Left out {count} who had asked to be forgotten.")
     return result._replace(doubtful=[one for one in result.doubtful if one not in different])
 
 

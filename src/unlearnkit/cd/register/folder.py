@@ -186,10 +186,9 @@ class Register:
                 raise VerificationError("The model lists a student who has left. Fit it again.")
             contents.check_unnamed(record, model)
             arrival = receive(record, responses, q_matrix, options)
-            screening = screen(arrival, set(model.students), ())
-            data = arrival.export.exam.without(screening.leavers)
+            data = arrival.export.exam.without(screen(arrival, set(model.students), ()).leavers)
             learned = _check_model(old, data)
-        lines = [*arrival.lines, *screening.lines]
+        lines = arrival.lines
         students, answers = len(data.students) - len(model.students), len(data) - len(learned)
         if students or answers:
             lines.append(

@@ -25,9 +25,10 @@ class Roll:
 
     def __init__(self, arrival: Arrival, students: Collection[str]) -> None:
         self.arrival, record, export = arrival, arrival.record, arrival.export
-        labels = {one: id_mark(record.key, one) for one in {*students, *arrival.listed}}
+        listed = {*export.exam.students, *export.ignored}
+        labels = {one: id_mark(record.key, one) for one in listed.union(students)}
         self.members = {labels[one]: one for one in students}
-        self.rows = {labels[one]: one for one in arrival.listed}
+        self.rows = {labels[one]: one for one in listed}
         persons = record.roster | dict(record.leavers.persons)
         for label, one in self.members.items():
             persons[label] = persons.get(label) or arrival.person(one)

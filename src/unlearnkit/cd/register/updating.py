@@ -95,7 +95,6 @@ def update(
     for one in data.students:
         roster[marks[one]] = arrival.person(one) | roster.get(marks[one], frozenset())
     record = replace(record, settings=settings, roster=roster)
-    arrival.lines += screening.lines
     if change:
         arrival.lines.append(f"You allowed this export to {change}.")
     facts = {
