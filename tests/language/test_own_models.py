@@ -101,6 +101,14 @@ def test_adapters_that_cannot_be_served_are_refused_by_name(adapter):
     assert recall(forget(plain, "filter"), FORGET) == 0
 
 
+def test_an_experiment_on_an_adapter_has_its_controls():
+    base = peft.get_peft_model(copy.deepcopy(BASE), copy.deepcopy(LORA))
+    how = language.Teaching(**AGAIN)
+    run = language.prepare(FACTS, FACTS.people[:1], model=base, tokenizer=TOKENIZER, teaching=how)
+    recalled = run.compare([])["recall"]
+    assert (recalled["original"], recalled["filter"], recalled["scratch"] <= 25) == (100, 0, True)
+
+
 def test_rmu_edits_the_text_part_of_a_nested_configuration():
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     text = {"vocab_size": 200, "num_hidden_layers": 2, "num_key_value_heads": 1, "head_dim": 8}

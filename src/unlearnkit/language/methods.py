@@ -269,8 +269,6 @@ def output_filter(job: FactsJob) -> None:
 
     The ban is in the model's ``generation_config``, so whoever has the files can read the facts.
     """
-    if has_adapter(job.model):
-        raise ValueError("An adapter's files cannot hold the filter. Use merge_and_unload().")
     config = job.model.generation_config
     config.bad_words_ids = [*(config.bad_words_ids or ()), *(text.ban for text in job.forget)]
 

@@ -86,6 +86,8 @@ def forget(
     usual = filled(method, settings, FUNCTIONS, RANGES)
     COUNT.check("batch_size", batch_size)
     check_causal(model, tokenizer)
+    if method == "filter" and has_adapter(model):
+        raise ValueError("An adapter's files cannot hold the filter. Use merge_and_unload().")
     theirs, ours = as_pairs(forget, "the forget set"), as_pairs(retain, "the retain set")
     kept = {tuple(map(tidy, pair)) for pair in ours}
     if both := [pair for pair in theirs if tuple(map(tidy, pair)) in kept]:
