@@ -46,7 +46,7 @@ parts:
       - file: book/reference/command
       - file: book/reference/data
       - file: book/reference/formats
-      - file: book/reference/own-model
+      - file: book/reference/your-model
       - file: book/reference/api
       - file: book/reference/reading
       - file: book/reference/developing
