@@ -268,3 +268,18 @@ def test_a_published_resnet_44_does_not_give_its_ships_away(real_data, monkeypat
         True,
     )
     assert row["Points lost"] < 3
+
+
+@pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
+def test_the_seed_alone_does_not_give_the_noise_in_a_kept_block():
+    """The attacker regrows a model of their own with our seed, and looks for the same noise."""
+    images = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    ours, theirs = vision.pretrained(), vision.pretrained()
+    theirs.head.bias.data += 0.01
+    first, second = (
+        vision.regrow(each, images, 2, lessons=images, steps=1).blocks[6].conv2.weight.flatten(1)
+        for each in (ours, theirs)
+    )
+    old = ours.blocks[6].conv2.weight.flatten(1)
+    direction = torch.linalg.svd(first - old)[0][:, 0]
+    assert abs(torch.cosine_similarity(direction @ first, direction @ second, dim=0)) < 0.15

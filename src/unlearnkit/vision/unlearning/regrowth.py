@@ -16,6 +16,7 @@ from unlearnkit.methods.classifier import MOMENTUM, check_outcome, in_batches, l
 from unlearnkit.methods.copying import Model, copy_of, editable_copy, evaluating, seeded
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images
 from unlearnkit.methods.last_layer import Head, head_inputs, pool
+from unlearnkit.methods.perturbing import secret_generator
 from unlearnkit.vision.networks.fitting import muon_step, normalised
 from unlearnkit.vision.unlearning.detectors import last_writers, spare_directions
 from unlearnkit.vision.unlearning.repainting import gone_classes, painted_lessons, views
@@ -66,10 +67,10 @@ def regrow(
 
     Those blocks and the last layer are drawn afresh, and then distilled from the old ones: from
     their answers and their maps of the other classes. Their map of a forgotten class serves only
-    as what the new blocks must not be able to draw. The class's direction is projected out of the
-    last stage's other blocks. The class is then sealed, with the other rows centred. This goes
-    deeper than CLUE, and costs accuracy and time. The earlier layers are kept, with whatever they
-    know. :func:`unlearnkit.edge.forget_class` also tests the result.
+    as what the new blocks must not be able to draw. What the last stage's other blocks write
+    along the class's direction is replaced with noise. The class is then sealed, with the
+    other rows centred. This goes deeper than CLUE, and costs accuracy and time. The earlier layers
+    are kept, with whatever they know. :func:`unlearnkit.edge.forget_class` also tests the result.
 
     Args:
         model: A classifier in torch, with a layer that makes its logits and some layers below it.
@@ -114,7 +115,7 @@ def regrow(
     cut = last_blocks(model, forget_set.images, plan.blocks)[-1]
     secrets = _secrets(model, cut, forget_set.images, lessons, gone)
     with seeded(seed):
-        model = _projected(model, cut, secrets, gone)
+        model = _projected(model, cut, secrets, gone, seed)
     with editable_copy(model, seed) as student, evaluating(model):
         teacher = _Teacher(model, cut, forget_set, lessons, gone, secrets, plan.disguised, steps)
         _redraw(student, cut, gone, plan.keep)
@@ -139,12 +140,14 @@ def _secrets(model: nn.Module, cut: Cut, images: Tensor, lessons: Tensor, gone: 
 
 
 @torch.no_grad()
-def _projected(model: Model, cut: Cut, secrets: Tensor, gone: Tensor) -> Model:
+def _projected(model: Model, cut: Cut, secrets: Tensor, gone: Tensor, seed: int) -> Model:
     """A copy in which the last stage's kept blocks no longer write along these directions.
 
     Each block of a residual network adds to the same features, so each holds a detector. The part
     of a direction that tells the other classes apart is spared.
     """
+    # Whoever could draw the same noise would find it in the weights, and so learn the direction.
+    generator = secret_generator(model, seed)
     model = copy_of(model)
     head = cast(Head, model.get_submodule(cut.head))
     spare = spare_directions(head.weight.flatten(1)[~gone].float())
@@ -156,7 +159,10 @@ def _projected(model: Model, cut: Cut, secrets: Tensor, gone: Tensor) -> Model:
         weight = layer.weight.flatten(1)
         # An empty direction would stand out, so it gets noise of a middling strength.
         usual = torch.linalg.svdvals(scale[:, None] * weight).median()
-        noise = functional.normalize(torch.randn_like(basis.T @ weight))
+        noise = torch.randn_like(basis.T @ weight)
+        if mean is not None:  # without BatchNorm, some draws cost much accuracy
+            noise = torch.from_numpy(generator.normal(size=noise.shape)).to(weight)
+        noise = functional.normalize(noise)
         noise *= usual / (scale[:, None] * basis).norm(dim=0)[:, None]
         layer.weight += (basis @ (noise - basis.T @ weight)).view(layer.weight.shape)
         if mean is not None:
