@@ -18,7 +18,7 @@ def main() -> None:
         (
             "**A few photographs.** Teaching the model wrong labels for them leaves a mark.",
             WHICH_OF_TWO.format("photograph"),
-            examples[["original", "random-labels", "retrain"]],
+            examples[["original", "rl", "retrain"]],
         ),
         (
             "**A student's answers.** PrivacyCD's method stops only a simple attacker.",

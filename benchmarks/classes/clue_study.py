@@ -15,7 +15,7 @@ class ResNets(Arena):
 
     sample, brief, batch_norm = 500, 200, True
     # The paper has ZSU on a ViT alone. Here its noise for 100 classes would cost an hour.
-    methods = (*(name for name in vision.METHODS if name != "zsu"), "scrub")
+    methods = (*(name for name in vision.METHODS if name not in ("regrow", "zsu")), "scrub")
 
     def __init__(self, dataset: str, methods: Sequence[str] = methods) -> None:
         self.name, self._dataset, self.methods = f"resnet20-{dataset}", dataset, tuple(methods)

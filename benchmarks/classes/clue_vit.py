@@ -69,7 +69,7 @@ class ViTs(Arena):
         self.name = f"vit-{dataset}" + "-whole" * (not frozen) + f"-{per_class}" * bool(per_class)
         # Two recipes draw new noise in each epoch, which would need the whole network each time.
         left_out = ["drift", "esc", *["clue-listing", "clue-code"] * frozen]
-        self.methods = tuple(name for name in vision.METHODS if name not in left_out)
+        self.methods = tuple(n for n in vision.METHODS if n not in (*left_out, "regrow"))
 
     @property
     def data(self) -> vision.ImageData:

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from unlearnkit import NotForgottenWarning, vision
-from unlearnkit.experiments.trials import Method
+from unlearnkit.experiments.calling import Method
 
 STEPS = 6
 

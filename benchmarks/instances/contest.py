@@ -19,7 +19,7 @@ RATE = {"learning_rate": 0.012}
 STARTS: dict[str, dict[str, Any]] = {
     "fine-tune": {"learning_rate": 0.048},
     "neggrad+": RATE | {"weight": 0.05},
-    "random-labels": {"learning_rate": 0.048},
+    "rl": {"learning_rate": 0.048},
     "salun": {"learning_rate": 0.048, "share": 0.5},
     "scrub": RATE | {"rounds": 2},
     "ssd": {"alpha": 2.0, "dampening": 1.0},

@@ -14,7 +14,7 @@ from benchmarks.instances.contest import tuned
 from benchmarks.records import save, save_provenance
 from unlearnkit import instances
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments.trials import name_of
+from unlearnkit.experiments.calling import name_of
 
 SEEDS = range(2, 22)
 

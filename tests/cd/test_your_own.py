@@ -99,7 +99,7 @@ def test_an_edited_function_is_not_served_from_the_cache(tmp_path):
         ([lambda m, d, s: m, lambda m, d, s: m], "Two rows would be called '<lambda>'"),
         ([("hif", {"beta": 0.1}), "hif"], "use sweep"),
         ([(my_hif, {"strenght": 1})], "Did you mean 'strength'"),
-        ([lambda model: model], r"\(model, data, students\)"),
+        ([lambda a, b, c, d: a], r"\(model, data, students\)"),
         ([3], "a name, a function"),
     ],
 )
@@ -164,7 +164,7 @@ def test_each_method_runs_on_it_and_its_own_constraint_is_kept(tmp_path):
         True,
     )
     model = cd.train(EXAM, Bounded, settings=QUICK)
-    assert cd.forget(model, EXAM, "1", "gradasc").student.weight.abs().max() <= 0.01
+    assert cd.forget(model, EXAM, "1", "ga").student.weight.abs().max() <= 0.01
     with pytest.raises(TypeError, match="state_dict"):
         cd.save_model(model, tmp_path / "model")
 

@@ -133,7 +133,7 @@ def test_bad_input_stops_before_any_training(prepared, tmp_path):
 
 def test_the_grids_have_the_papers_sizes():
     assert [len(cd.grid(method)) for method in ("fim", "hif")] == [4 * 4, 4 * 4 * 5]
-    assert {(s["learning_rate"], s["steps"]) for _, s in cd.grid("gradasc")} == {
+    assert {(s["learning_rate"], s["steps"]) for _, s in cd.grid("ga")} == {
         (rate, steps) for rate in (1e-5, 5e-5, 1e-4) for steps in (1, 3, 5)
     }
 
@@ -161,7 +161,7 @@ def test_the_search_picks_the_least_loss_and_never_reads_test_answers():
 
 
 def test_the_reproduction_tunes_on_some_seeds_and_reports_others(monkeypatch, prepared):
-    for method in ("hessian", "gradasc", "ssd"):
+    for method in ("hessian", "ga", "ssd"):
         monkeypatch.setitem(cd.GRIDS, method, {n: v[:1] for n, v in cd.GRIDS[method].items()})
     for method in ("fim", "hif"):
         monkeypatch.setitem(cd.GRIDS, method, {n: v[:2] for n, v in cd.GRIDS[method].items()})

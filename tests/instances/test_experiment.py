@@ -42,7 +42,7 @@ def test_a_function_is_a_row_and_a_ruined_model_does_not_pass(run):
         return instances.forget(model, forget, retain, seed=seed)
 
     assert list(run.compare([idle]).index) == ["original", "retrain", "idle", "scratch"]
-    found = run.audit([idle, ruin, honest, ("random-labels", {"learning_rate": 0.01})])["verdict"]
+    found = run.audit([idle, ruin, honest, ("rl", {"learning_rate": 0.01})])["verdict"]
     assert found.tolist() == ["leak", "unclear", "pass", "leak"]
 
 

@@ -79,7 +79,7 @@ def test_fine_tuning_neggrad_and_scrub_are_their_formulas(model):
 def test_random_labels_and_salun_unlearn_and_salun_moves_only_salient_weights(model):
     slopes = torch.autograd.grad(cross_entropy(model(FORGET[0]), FORGET[1]), [*model.parameters()])
     size = torch.cat([each.abs().flatten() for each in slopes])
-    for method, settings in (("random-labels", {}), ("salun", {"share": 0.2})):
+    for method, settings in (("rl", {}), ("salun", {"share": 0.2})):
         new = instances.forget(
             model, FORGET, RETAIN, method, learning_rate=0.01, budget=2, **settings
         )

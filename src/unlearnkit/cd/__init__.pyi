@@ -21,7 +21,11 @@ from .experiment import (
     summary as summary,
     sweep as sweep,
 )
-from .methods import ImportanceCache as ImportanceCache, importance as importance
+from .methods import (
+    METHODS as METHODS,
+    ImportanceCache as ImportanceCache,
+    importance as importance,
+)
 from .mia import (
     Attack as Attack,
     Split as Split,

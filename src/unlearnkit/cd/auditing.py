@@ -25,8 +25,8 @@ from unlearnkit.cd.models.training import DEFAULTS, Architecture, Settings, trai
 from unlearnkit.cd.requests import Request
 from unlearnkit.experiments import verdicts
 from unlearnkit.experiments.attacks import Beliefs, likelihood_ratio, memberships
+from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.jobs import one_thread, two_at_a_time
-from unlearnkit.experiments.trials import Method, name_of
 from unlearnkit.experiments.verdicts import FALSE_ALARMS, LEAK, UNCLEAR, beside, overall
 
 ATTACKS = {

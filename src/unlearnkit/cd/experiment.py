@@ -27,10 +27,11 @@ from unlearnkit.cd.models.training import (
     trains_itself,
 )
 from unlearnkit.cd.requests import Request
+from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.sweeps import Case
 from unlearnkit.experiments.tables import interval, latex, summary
-from unlearnkit.experiments.trials import Method, Trial, Trials, as_trials, name_of
+from unlearnkit.experiments.trials import Trial, Trials, as_trials
 from unlearnkit.methods.hif import ALPHA, BETA, STRENGTH, check_settings
 
 __all__ = ["Runner", "interval", "latex", "summary"]  # the engine's, which cd offers too
@@ -40,7 +41,7 @@ PAIR = ("fim", "hif")
 _EDIT = {"alpha": (1.3, 2.0, 2.5, 5.0), "strength": (0.1, 0.3, 0.5, 0.8)}
 GRIDS: dict[str, dict[str, Sequence[Any]]] = {
     "hessian": _EDIT | {"probes": (10, 20, 40), "batches": (1, 2), "batch_size": (256, 4096)},
-    "gradasc": {"learning_rate": (1e-5, 5e-5, 1e-4), "steps": (1, 3, 5), "batch_size": (256, 8192)},
+    "ga": {"learning_rate": (1e-5, 5e-5, 1e-4), "steps": (1, 3, 5), "batch_size": (256, 8192)},
     "ssd": {
         "alpha": (1.3, 2.0, 5.0, 10.0),
         "dampening": (0.1, 0.5, 1.0, 5.0),

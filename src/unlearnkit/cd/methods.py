@@ -1,4 +1,4 @@
-"""Our methods for students. Each is a function of ``(model, data, students)``, as yours is.
+"""Our methods for students. Each gets what its parameters name, as yours does.
 
 The defaults are the best for Math2 at 5%, as found by benchmarks/students/tune_hif.py.
 """
@@ -29,7 +29,7 @@ from unlearnkit.cd.models.diagnosis import (
 )
 from unlearnkit.cd.models.storage import architecture_of
 from unlearnkit.cd.models.training import ARCHITECTURES, Settings, train
-from unlearnkit.experiments.trials import Method, asked_for, check_call, offer
+from unlearnkit.experiments.calling import Method, asked_for
 from unlearnkit.methods.copying import copy_of, evaluating
 from unlearnkit.methods.fisher import fisher_diagonal
 from unlearnkit.methods.hessian import hessian_diagonal
@@ -160,14 +160,14 @@ def retained(model: DiagnosisModel, data: Exam, leavers: list[str]) -> Exam:
     return rest
 
 
-def _hif(model: Model, *_: Any, importance_of: Measure, **settings: float) -> Model:
+def _hif(model: Model, importance_of: Measure, **settings: float) -> Model:
     return hif(model, importance_of("forget"), importance_of("retain"), **settings)
 
 
 def _hessian(
     model: Model,
-    *_: Any,
     importance_of: Measure,
+    *,
     alpha: float,
     strength: float,
     seed: int,
@@ -179,22 +179,37 @@ def _hessian(
 
 
 def _ssd(
-    model: Model, *_: Any, importance_of: Measure, batch_size: int, seed: int, **settings: float
+    model: Model, importance_of: Measure, *, batch_size: int, seed: int, **settings: float
 ) -> Model:
     part, whole = (importance_of(p, ssd_importance, batch_size, seed) for p in ("forget", "all"))
     with warnings.catch_warnings(action="ignore"):  # its rule of thumb is for classifiers
         return ssd(model, part, whole, **settings)
 
 
-def _gradasc(model: Model, data: Exam, students: Ids, *, seed: int, **settings: Any) -> Model:
-    return gradient_ascent(model, data.select(data.answered_by(students)), seed=seed, **settings)
+def gradient_ascent(
+    model: Model, forget: Exam, *, learning_rate: float, steps: int, batch_size: int, seed: int
+) -> Model:
+    """Raise the loss of the forget set with Adam, in ``steps`` passes through them."""
+    unlearned = copy_of(model)
+    optimiser = torch.optim.Adam(unlearned.parameters(), learning_rate, maximize=True, fused=True)
+    with evaluating(unlearned), torch.enable_grad():
+        for step in progress(range(steps), "gradient ascent"):
+            for student, item, correct in _shuffled(model, forget, batch_size, [seed, step]):
+                optimiser.zero_grad()
+                answer_loss(unlearned(student, item), correct).mean().backward()
+                optimiser.step()
+                after_step(unlearned)
+    if not all(parameter.isfinite().all() for parameter in unlearned.parameters()):
+        raise ValueError("Gradient ascent diverged. Lower learning_rate.")
+    unlearned.zero_grad()  # the last gradient describes the forgotten students
+    return unlearned
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fim": _hif,
     "hif": _hif,
     "hessian": _hessian,
-    "gradasc": _gradasc,
+    "ga": gradient_ascent,
     "ssd": _ssd,
     "erase": erase,
     "retrain": retrain,
@@ -203,11 +218,12 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "fim": {"alpha": ALPHA, "strength": STRENGTH, "beta": 0},
     "hif": {"alpha": ALPHA, "strength": STRENGTH, "beta": BETA},
     "hessian": {"alpha": 5.0, "strength": 0.8, "probes": 20, "batches": 2, "batch_size": 256},
-    "gradasc": {"learning_rate": 1e-4, "steps": 5, "batch_size": 256},
+    "ga": {"learning_rate": 1e-4, "steps": 5, "batch_size": 256},
     "ssd": {"alpha": 10.0, "dampening": 1.0, "batch_size": 256},
     "erase": {"noise": NOISE},
 }
-METHODS = tuple(SETTINGS)
+METHODS = (*SETTINGS, "retrain")
+OFFERED = ("model", "data", "students", "forget", "retain", "retained", "seed", "importance_of")
 _RANGES = dict.fromkeys(("alpha", "learning_rate"), POSITIVE) | {"noise": Range(0, 10)}
 _RANGES |= {"strength": FRACTION, "beta": FRACTION, "dampening": Range(0)}
 
@@ -215,10 +231,9 @@ _RANGES |= {"strength": FRACTION, "beta": FRACTION, "dampening": Range(0)}
 def resolve(method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Check a method's settings. Of ours, fill in those that are missing or None."""
     if callable(method):
-        offered = [*offer(method, importance_of=None), *asked_for(method)]
-        check_call(method, "model, data, students", [*settings, *offered])
+        asked_for(method, OFFERED, settings)
         return dict(settings)
-    check_choice("method", method, (*METHODS, "retrain", "sisa"))
+    check_choice("method", method, (*METHODS, "sisa"))
     given = {name: value for name, value in settings.items() if value is not None}
     if method == "retrain":
         if stray := given.keys() - {"settings"}:
@@ -233,25 +248,6 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
     if method == "fim" and given.get("beta"):
         raise ValueError(f'"fim" has beta=0. For beta={given["beta"]}, use method="hif".')
     return SETTINGS.get(method, {}) | given
-
-
-def gradient_ascent(
-    model: Model, answers: Exam, *, learning_rate: float, steps: int, batch_size: int, seed: int
-) -> Model:
-    """Raise the loss of the answers with Adam, in ``steps`` passes through them."""
-    unlearned = copy_of(model)
-    optimiser = torch.optim.Adam(unlearned.parameters(), learning_rate, maximize=True, fused=True)
-    with evaluating(unlearned), torch.enable_grad():
-        for step in progress(range(steps), "gradient ascent"):
-            for student, item, correct in _shuffled(model, answers, batch_size, [seed, step]):
-                optimiser.zero_grad()
-                answer_loss(unlearned(student, item), correct).mean().backward()
-                optimiser.step()
-                after_step(unlearned)
-    if not all(parameter.isfinite().all() for parameter in unlearned.parameters()):
-        raise ValueError("Gradient ascent diverged. Lower learning_rate.")
-    unlearned.zero_grad()  # the last gradient describes the forgotten students
-    return unlearned
 
 
 def hessian_importance(

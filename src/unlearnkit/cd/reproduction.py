@@ -13,9 +13,10 @@ from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.experiment import CASE, PAIR, Experiment, best_settings, case_of, cost, grid
 from unlearnkit.cd.models.training import ARCHITECTURES, DEFAULTS, Architecture
 from unlearnkit.cd.searching import search
+from unlearnkit.experiments.calling import name_of
 from unlearnkit.experiments.jobs import Rows, Runner
 from unlearnkit.experiments.sweeps import as_json, cells_of, run_cell
-from unlearnkit.experiments.trials import Trial, Trials, name_of
+from unlearnkit.experiments.trials import Trial, Trials
 
 
 def reproduce(

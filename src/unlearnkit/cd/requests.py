@@ -1,24 +1,17 @@
 """Forget students in a trained model."""
 
-import copy
 from collections.abc import Callable
+from copy import deepcopy
 from time import perf_counter
 from typing import Any, Generic, TypeVar, cast
 
 from unlearnkit._core.checks import SEED, check_choice
 from unlearnkit.cd.exam import Exam, Ids, as_ids
-from unlearnkit.cd.methods import (
-    FUNCTIONS,
-    Importance,
-    ImportanceCache,
-    Measure,
-    importance,
-    resolve,
-)
+from unlearnkit.cd.methods import FUNCTIONS, Importance, ImportanceCache, importance, resolve
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.sisa import ShardedModel
 from unlearnkit.cd.models.tally import Tally
-from unlearnkit.experiments.trials import Method, asked_for, name_of, offer
+from unlearnkit.experiments.calling import Method, Offers, call
 from unlearnkit.methods.copying import copy_of, seeded
 
 _DELETE = ("retrain", "erase", "sisa")  # which need no answers of those who leave
@@ -63,7 +56,7 @@ def forget(
     ``"hessian"``
         FIM's edit, with the size of :func:`~unlearnkit.hessian_diagonal` as the importance. That
         takes ``probes`` vectors on each of ``batches`` random batches of ``batch_size`` answers.
-    ``"gradasc"``
+    ``"ga"``
         Gradient ascent with Adam at ``learning_rate``: ``steps`` passes through the students'
         answers, in batches of ``batch_size``.
     ``"ssd"``
@@ -73,9 +66,8 @@ def forget(
         model: The trained model. It is left as it was.
         data: What the model was trained on. With a ``cache``, the students' part of it is enough.
         students: The ids of those to forget.
-        method: One of the above, or :ref:`your own <add-a-method>`: a function of ``(model, data,
-            students)`` that returns a model. It gets copies, which it may edit, and the ``seed``
-            and the ``retained`` answers if it has such parameters.
+        method: One of the above, or :ref:`your own <add-a-method>`: a function such as
+            ``mine(model, forget, retain)`` that returns a model. It gets copies, which it may edit.
         cache: For HIF and FIM, the importance of the training set, computed beforehand.
         seed: Decides the random draws of the methods that have any.
         settings: The method's keywords. Ours take their :ref:`tuned values <tuning>` by default.
@@ -129,12 +121,22 @@ class Request(Generic[Either]):
         """Apply one method, by name or as a function, to the original model."""
         keywords = resolve(method, settings)
         model: Any = self.model
-        data, students = self.data, self.students
-        measure: Measure = self.importance
+        offers: Offers = {
+            "model": lambda: model,
+            "data": lambda: self.data,
+            "students": lambda: self.students,
+            "forget": lambda: self.forgotten,
+            "retain": self._retained,
+            "retained": self._retained,
+            "seed": lambda: self.seed,
+            "importance_of": lambda: self.importance,
+        }
         if callable(method):  # which may edit whatever it is given
-            function, measure = method, self._copied_importance
-            model = copy_of(model) if isinstance(model, DiagnosisModel) else copy.deepcopy(model)
-            data, students = copy.deepcopy((data, students))
+            function = method
+            model = copy_of(model) if isinstance(model, DiagnosisModel) else deepcopy(model)
+            data, students, forgotten = deepcopy((self.data, self.students, self.forgotten))
+            offers |= {"data": lambda: data, "students": lambda: students}
+            offers |= {"forget": lambda: forgotten, "importance_of": lambda: self._own_importance}
         elif isinstance(model, DiagnosisModel):
             function = self._ours(method)
         elif method in _DELETE and keywords == resolve(method, {}) and not self.cache:
@@ -144,15 +146,10 @@ class Request(Generic[Either]):
                 "A sharded model forgets by retraining, and a tally by subtraction. Both are "
                 "exact, so give no method or settings."
             )
-        keywords = offer(function, seed=self.seed, importance_of=measure) | keywords
-        for name in asked_for(function):
-            keywords.setdefault(name, data.select(~data.answered_by(students)))
         with seeded(self.seed):
             self.seconds, start = self._setup, perf_counter()
-            unlearned = function(model, data, students, **keywords)  # importance() may add time
+            unlearned = call(function, offers, keywords)  # importance() may add time
             self.seconds += perf_counter() - start
-        if not isinstance(unlearned, DiagnosisModel | ShardedModel | Tally):
-            raise TypeError(f"{name_of(method)} must return a model; got {unlearned!r:.60}.")
         edited = isinstance(unlearned, DiagnosisModel) and unlearned.origin
         if edited and not set(self.students).isdisjoint(unlearned.students):
             vars(unlearned)["origin"] = None  # or the next request would train them in again
@@ -177,7 +174,7 @@ class Request(Generic[Either]):
             return self.cache.without(forget, len(self.forgotten))
         else:
             answers = self.forgotten if part == "forget" else self.data
-            answers = answers.select(~self._theirs) if part == "retain" else answers
+            answers = self._retained() if part == "retain" else answers
             found = (compute or importance)(cast(Any, self.model), answers, *options)
             self._kept[key] = found, perf_counter() - start
         return self._kept[key][0]
@@ -189,5 +186,8 @@ class Request(Generic[Either]):
             raise ValueError(f"The cache serves fim and hif only. Leave it out for {method}.")
         return FUNCTIONS[method]
 
-    def _copied_importance(self, *which: Any) -> Importance:
-        return copy.deepcopy(self.importance(*which))
+    def _retained(self) -> Exam:
+        return self.data.select(~self._theirs)
+
+    def _own_importance(self, *which: Any) -> Importance:
+        return deepcopy(self.importance(*which))

@@ -19,8 +19,8 @@ from unlearnkit.cd.models.training import (
     learning_curve,
     settings_from,
 )
+from unlearnkit.experiments.calling import name_of
 from unlearnkit.experiments.jobs import Rows, Runner
-from unlearnkit.experiments.trials import name_of
 
 SPACE: dict[str, Sequence[Any]] = {
     "dimension": (16, 32, 64),

@@ -28,10 +28,10 @@ def margins(runs: pd.DataFrame, sensitivity: pd.DataFrame) -> dict[str, "pd.Seri
         "HIF loses under 0.01 of AUC": SLIGHT - of("hif", "auc_lost"),
         "HIF forgets better than FIM": of("fim") - of("hif"),
         "HIF forgets better than the Hessian": of("hessian") - of("hif"),
-        "HIF forgets better than gradient ascent": of("gradasc") - of("hif"),
+        "HIF forgets better than gradient ascent": of("ga") - of("hif"),
         "HIF loses less AUC than FIM": of("fim", "auc_lost") - of("hif", "auc_lost"),
         "The Hessian loses over 0.01 of AUC": of("hessian", "auc_lost") - SLIGHT,
-        "Gradient ascent leaves over half the leak": of("gradasc") - of("original") / 2,
+        "Gradient ascent leaves over half the leak": of("ga") - of("original") / 2,
         "HIF saves over 74% of the time": of("hif", "rtrr") - 0.74,
         "A higher α raises the attack's AUC": at("alpha", 5) - at("alpha", 1.3),
         "A lower λ raises it": at("strength", 0.1) - at("strength", 0.8),
@@ -79,7 +79,7 @@ def leads(runs: pd.DataFrame) -> dict[str, str]:
     """For each rival, how much further from retraining it ends than HIF, with its interval."""
     distance = runs.pivot_table("mia_distance", _RUN, "model")
     found = {}
-    for rival in ("fim", "hessian", "ssd", "gradasc"):
+    for rival in ("fim", "hessian", "ssd", "ga"):
         margin = (distance[rival] - distance["hif"]).groupby("seed").mean()
         found[look(rival)["label"]] = "{:.3f} ± {:.3f}".format(*interval(margin))
     return found

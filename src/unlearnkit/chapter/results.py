@@ -14,7 +14,7 @@ from unlearnkit.experiments.tables import spell
 from unlearnkit.plots.style import look
 
 MEASURES = {"auc": "AUC", "acc": "ACC", "mia_auc": "MIA AUC", "mia_acc": "MIA ACC", "rtrr": "RTRR"}
-MODELS = ("original", "retrain", "hessian", "gradasc", "ssd", "fim", "hif", "erase")
+MODELS = ("original", "retrain", "hessian", "ga", "ssd", "fim", "hif", "erase")
 TITLES = {name: published.title for name, published in PUBLISHED.items()} | {
     "privacycd": "PrivacyCD",
     "neuralcdm": "NeuralCDM",

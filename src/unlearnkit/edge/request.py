@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit.edge.effects import Damage, damage, hiding_damage, is_large, stand_in_damage
-from unlearnkit.experiments.trials import Method
+from unlearnkit.experiments.calling import Method
 from unlearnkit.methods.classifier import FORGOTTEN, NotForgottenWarning, in_batches, like, predict
 from unlearnkit.methods.clue import RECIPES
 from unlearnkit.methods.copying import copy_of, seeded

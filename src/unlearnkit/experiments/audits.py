@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from unlearnkit._core.progress import progress
+from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.experiment import Experiment
 from unlearnkit.experiments.sweeps import as_json
-from unlearnkit.experiments.trials import Method, Trials, name_of
+from unlearnkit.experiments.trials import Trials
 from unlearnkit.experiments.verdicts import LEAK, PASS, UNCLEAR, beside, overall, verdict
 
 Figures = dict[str, float]

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments.trials import Method, Trial, Trials, as_trials, name_of
+from unlearnkit.experiments.calling import Method, name_of
+from unlearnkit.experiments.trials import Trial, Trials, as_trials
 
 Row = dict[str, Any]
 

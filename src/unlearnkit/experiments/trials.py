@@ -5,62 +5,14 @@ Forgetting, studies, sweeps and audits all take their methods through here.
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial
 from itertools import product
 from typing import Any
 
 from unlearnkit._core.checks import Range, check_choice
+from unlearnkit.experiments.calling import Method, asked_for, name_of
 
-Method = str | Callable[..., Any]
 Trial = tuple[Method, Mapping[str, Any]]
 Trials = Method | Trial | Iterable[Method | Trial]
-
-
-def name_of(method: Method) -> str:
-    """What a method's row is called. An architecture is named in the same way."""
-    if isinstance(method, str):
-        return method
-    if hasattr(method, "__name__"):
-        return str(method.__name__)
-    return name_of(method.func) if isinstance(method, partial) else type(method).__name__
-
-
-def takes(function: Method, keyword: str) -> bool:
-    """Whether a function has this parameter, and no ``partial`` has filled it."""
-    if isinstance(function, partial) and keyword in function.keywords:
-        return False
-    return callable(function) and keyword in inspect.signature(function).parameters
-
-
-def offer(function: Callable[..., Any], **keywords: Any) -> dict[str, Any]:
-    """Those of the keywords, such as ``seed``, that the function asks for."""
-    return {name: value for name, value in keywords.items() if takes(function, name)}
-
-
-def asked_for(method: Method) -> list[str]:
-    """The parameters by which a function asks for the retained data."""
-    return [name for name in ("retained", "retain") if takes(method, name)]
-
-
-def check_call(function: Callable[..., Any], arguments: str, settings: Iterable[str] = ()) -> None:
-    """Raise before any long work, unless the function takes these arguments and settings."""
-    signature, keywords = inspect.signature(function), dict.fromkeys(settings)
-    keywords |= offer(function, seed=None)
-    if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
-        for name in keywords:
-            check_choice(f"setting of {name_of(function)}", name, signature.parameters)
-    try:
-        signature.bind(*arguments.split(), **keywords)
-    except TypeError as error:
-        name = name_of(function)
-        raise TypeError(f"{name} must be callable as {name}({arguments}): {error}.") from None
-
-
-def returned_model(method: Method, result: Any) -> Any:
-    """What a user's method has returned, if that is a model."""
-    if not hasattr(result, "named_parameters"):
-        raise TypeError(f"{name_of(method)} must return a model; got {result!r:.60}.")
-    return result
 
 
 def as_trials(
@@ -123,6 +75,7 @@ def filled(
     settings: Mapping[str, Any],
     functions: Mapping[str, Callable[..., Any]],
     ranges: Mapping[str, Range],
+    offered: Sequence[str],
 ) -> dict[str, Any]:
     """A method's settings, checked, and with its defaults, where methods are plain functions.
 
@@ -131,9 +84,10 @@ def filled(
         settings: Those that were given.
         functions: Each name's function. Its settings are its keywords that are in ``ranges``.
         ranges: What each setting may be.
+        offered: What a user's function may ask for.
     """
     if callable(method):
-        check_call(method, "model, forget, retain", [*settings, *offer(method, tokenizer=None)])
+        asked_for(method, offered, settings)
         return dict(settings)
     check_choice("method", method, functions)
     parameters = inspect.signature(functions[method]).parameters

@@ -24,10 +24,11 @@ from unlearnkit.experiments.attacks import (
     memberships,
 )
 from unlearnkit.experiments.audits import Figures
+from unlearnkit.experiments.calling import Method
 from unlearnkit.experiments.jobs import Runner
-from unlearnkit.experiments.trials import Method, Trials, filled
+from unlearnkit.experiments.trials import Trials, filled
 from unlearnkit.instances.examples import Examples, outputs_of, percent_right, suited
-from unlearnkit.instances.methods import FUNCTIONS, METHODS, RANGES, ExamplesJob, run
+from unlearnkit.instances.methods import FUNCTIONS, METHODS, OFFERED, RANGES, ExamplesJob, run
 from unlearnkit.instances.reading import as_examples, as_rows, as_sets
 from unlearnkit.instances.training import (
     DEFAULT,
@@ -92,7 +93,7 @@ class Experiment(experiments.AuditedExperiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return filled(method, settings, FUNCTIONS, RANGES)
+        return filled(method, settings, FUNCTIONS, RANGES, OFFERED)
 
     def apply(self, method: Method, **settings: Any) -> tuple[nn.Module, float]:
         start = time.perf_counter()

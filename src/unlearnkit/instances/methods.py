@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
-from unlearnkit.experiments.trials import Method, offer, returned_model
+from unlearnkit.experiments.calling import Method, Offers, call
 from unlearnkit.instances.examples import Examples, outputs_of, suited
 from unlearnkit.instances.training import Builder, Training, batch_loss, fit
 from unlearnkit.methods import classifier
@@ -269,7 +269,7 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
     "retrain": retrain,
     "fine-tune": fine_tune,
     "neggrad+": neggrad_plus,
-    "random-labels": random_labels,
+    "rl": random_labels,
     "salun": salun,
     "scrub": scrub,
     "ssd": dampening,
@@ -279,6 +279,7 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
     "scratch": scratch,
 }
 METHODS = tuple(FUNCTIONS)[2:]
+OFFERED = ("model", "forget", "retain", "seed")
 FROM_FRESH = ("retrain", "scratch", "certified")
 RANGES = (
     dict.fromkeys(("learning_rate", "alpha", "epsilon", "spread"), POSITIVE)
@@ -293,9 +294,13 @@ def run(method: Method, settings: dict[str, Any], job: ExamplesJob) -> nn.Module
     with editable_copy(job.fresh() if method in FROM_FRESH else job.model, job.seed) as copy:
         vars(copy).pop("certificate", None)  # it speaks of an earlier request
         if callable(method):
-            sets = (each.take(slice(None)) for each in (job.forget, job.retain))
-            result = method(copy, *sets, **offer(method, seed=job.seed) | settings)
-            return cast(nn.Module, returned_model(method, result))
+            offers: Offers = {
+                "model": lambda: copy,
+                "forget": lambda: job.forget.take(slice(None)),
+                "retain": lambda: job.retain.take(slice(None)),
+                "seed": lambda: job.seed,
+            }
+            return cast(nn.Module, call(method, offers, settings))
         with single_precision(copy):
             theirs, ours = suited(copy, job.forget), suited(copy, job.retain)
             FUNCTIONS[method](replace(job, model=copy, forget=theirs, retain=ours), **settings)

@@ -8,9 +8,10 @@ from typing import Any
 from torch import nn
 
 from unlearnkit._core.checksums import checksum
-from unlearnkit.experiments.trials import Method, filled, name_of
+from unlearnkit.experiments.calling import Method, name_of
+from unlearnkit.experiments.trials import filled
 from unlearnkit.instances.examples import Examples, percent_right
-from unlearnkit.instances.methods import FROM_FRESH, FUNCTIONS, RANGES, ExamplesJob, run
+from unlearnkit.instances.methods import FROM_FRESH, FUNCTIONS, OFFERED, RANGES, ExamplesJob, run
 from unlearnkit.instances.reading import as_sets
 from unlearnkit.instances.training import DEFAULT, Training
 from unlearnkit.methods.afresh import check_base, pretrained_parts
@@ -62,7 +63,7 @@ def forget(
         UserWarning: The model's own training is unknown; a few forget rows are in ``retain`` too;
             or the copy is over 5 points less accurate on ``retain`` than the model was.
     """
-    settings = filled(method, settings, FUNCTIONS, RANGES)
+    settings = filled(method, settings, FUNCTIONS, RANGES, OFFERED)
     check_model(model)
     refuse_script(model, "Forgetting has to draw or edit the weights")
     if base is None:

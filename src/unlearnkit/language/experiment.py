@@ -19,10 +19,11 @@ from unlearnkit._core.checks import SEED, Range
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.attacks import Beliefs
 from unlearnkit.experiments.audits import Figures
+from unlearnkit.experiments.calling import Method, name_of, offer
 from unlearnkit.experiments.jobs import Runner
-from unlearnkit.experiments.trials import Method, Trials, filled, name_of, offer
+from unlearnkit.experiments.trials import Trials, filled
 from unlearnkit.language.facts import Facts, Pair
-from unlearnkit.language.methods import FUNCTIONS, METHODS, RANGES, run
+from unlearnkit.language.methods import FUNCTIONS, METHODS, OFFERED, RANGES, run
 from unlearnkit.language.models import Teaching, teach, tiny
 from unlearnkit.language.scoring import Text, check_causal, encode, scores, tokenized
 from unlearnkit.language.shards import Shards
@@ -107,7 +108,7 @@ class Experiment(experiments.AuditedExperiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        filled(method, settings, FUNCTIONS | {"shards": lambda: None}, RANGES)
+        filled(method, settings, FUNCTIONS | {"shards": lambda: None}, RANGES, OFFERED)
         return dict(settings)
 
     def apply(self, method: Method, **settings: Any) -> tuple[Any, float]:

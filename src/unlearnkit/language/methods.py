@@ -16,7 +16,7 @@ from torch.nn.functional import logsigmoid, mse_loss
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments.trials import Method, offer, returned_model
+from unlearnkit.experiments.calling import Method, Offers, call
 from unlearnkit.language.adapters import editing, has_adapter, with_new_adapter
 from unlearnkit.language.facts import Pair
 from unlearnkit.language.models import Teaching, fit, minimise, per_token
@@ -288,6 +288,7 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
     "filter": output_filter,
 }
 METHODS = tuple(FUNCTIONS)[2:]
+OFFERED = ("model", "forget", "retain", "seed", "tokenizer")
 RANGES = (
     dict.fromkeys(("learning_rate", "alpha", "steering", "beta"), POSITIVE)
     | dict.fromkeys(("strength", "noise"), FRACTION)
@@ -315,9 +316,14 @@ def run(
             others = [ban for ban in config.bad_words_ids or () if ban not in own]
             config.bad_words_ids = others or None
         if callable(method):
-            offered = offer(method, seed=seed, tokenizer=tokenizer)
-            result = method(copy, list(theirs), list(ours), **offered | settings)
-            return returned_model(method, result)
+            offers: Offers = {
+                "model": lambda: copy,
+                "forget": theirs.copy,
+                "retain": ours.copy,
+                "seed": lambda: seed,
+                "tokenizer": lambda: tokenizer,
+            }
+            return call(method, offers, settings)
         with single_precision(copy):
             FUNCTIONS[method](FactsJob(copy, forget, retain, batch_size, seed, base), **settings)
     return copy

@@ -20,7 +20,7 @@ _METHODS = {
     "fim": ("FIM", "#e69f00", "-."),
     "hif": ("HIF", "#d55e00", "--"),
     "hessian": ("Hessian", "#cc79a7", "-"),
-    "gradasc": ("Gradient ascent", "#56b4e9", "-"),
+    "ga": ("Gradient ascent", "#56b4e9", "-"),
     "tally": ("Tally", "#332288", "-"),
     "erase": ("Erase", "#882255", "-"),
     "drop-rows": ("Rows dropped", GREY, "-"),
@@ -40,7 +40,7 @@ _METHODS = {
     "damaged": ("Control: damaged", INK, "-."),
     "salun": ("SalUn", GREY, "-"),
     "neggrad+": ("NegGrad+", "#e69f00", "-."),
-    "random-labels": ("Random labels", "#cc79a7", "--"),
+    "rl": ("Random labels", "#cc79a7", "--"),
     "noise-repair": ("Noise and repair", "#882255", "-"),
     "certified": ("Certified", "#332288", "-"),
     "rmu": ("RMU", GREY, "-"),
@@ -53,7 +53,7 @@ _METHODS = {
     "filter": ("Control: output filter", INK, "--"),
 } | {
     name: (name.upper(), GREY, "-")
-    for name in ("ga", "rl", "iu", "be", "bs", "lu", "unsir", "zsu", "sfu", "delete", "esc")
+    for name in ("iu", "be", "bs", "lu", "unsir", "zsu", "sfu", "delete", "esc")
 }
 LABELS = {name: label for name, (label, _, _) in _METHODS.items()}
 

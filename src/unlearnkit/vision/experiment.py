@@ -17,9 +17,10 @@ import pandas as pd
 from torch import Tensor, nn
 
 from unlearnkit import experiments
+from unlearnkit.experiments.calling import Method, name_of, takes
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.tables import latex, summary
-from unlearnkit.experiments.trials import Method, Trials, asked_for, grid, name_of
+from unlearnkit.experiments.trials import Trials, grid
 from unlearnkit.methods.classifier import NotForgottenWarning
 from unlearnkit.vision.auditing import audit
 from unlearnkit.vision.data.datasets import PUBLISHED, is_published
@@ -108,7 +109,8 @@ class Experiment(experiments.Experiment):
 
 def _asks(method: Method) -> list[str]:
     """The keywords by which a method asks for retained images."""
-    return asked_for(method if callable(method) else WITH_RETAINED.get(method, method))
+    function = method if callable(method) else WITH_RETAINED.get(method, method)
+    return [name for name in ("retained", "retain") if takes(function, name)]
 
 
 def method_names(methods: str | Iterable[str]) -> list[str]:

@@ -56,7 +56,7 @@ def test_one_step_of_gradient_ascent_follows_the_gradients_sign(asked):
     (slope,) = torch.autograd.grad(
         answer_loss(model(student, item), correct).mean(), model.item.weight
     )
-    edited = asked.run("gradasc", **settings)
+    edited = asked.run("ga", **settings)
     moved = edited.item.weight - model.item.weight
     torch.testing.assert_close(moved, 1e-3 * slope / (slope.abs() + 1e-8), rtol=0, atol=2e-5)
     assert all(p.grad is None for p in edited.parameters())
@@ -78,7 +78,7 @@ def test_the_hessian_edits_only_the_students_in_its_sample(asked):
     assert set(changed.tolist()) <= set(asked.forgotten.student_index)
 
 
-@pytest.mark.parametrize("method", ["hif", "hessian", "ssd", "gradasc"])
+@pytest.mark.parametrize("method", ["hif", "hessian", "ssd", "ga"])
 def test_a_reused_request_gives_what_a_fresh_one_does(experiment, asked, method):
     asked.run("hessian", probes=1)
     asked.run("ssd", batch_size=5000)

@@ -29,7 +29,7 @@ from unlearnkit.cd.models.neuralcd import KSCD, KaNCD, NeuralCDM
 from unlearnkit.cd.models.privacycd import PrivacyCD
 from unlearnkit.cd.models.row_adam import RowAdam
 from unlearnkit.cd.models.tally import train_tally
-from unlearnkit.experiments.trials import check_call, name_of, offer, takes
+from unlearnkit.experiments.calling import check_call, name_of, offer, takes
 from unlearnkit.methods.copying import seeded
 
 Architecture = str | Callable[..., Any]
@@ -118,7 +118,7 @@ class Settings:
                 raise ValueError(
                     f"The architecture {name_of(architecture)} has no {name}. Leave it out."
                 )
-        check_call(build, "data", sizes)
+        check_call(build, ["data"], [*sizes, *offer(build, seed=None)])
         return sizes
 
 

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from unlearnkit._core.checks import COUNT, changed
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments.trials import check_call
+from unlearnkit.experiments.calling import check_call
 from unlearnkit.methods.classifier import (
     Descent,
     check_outcome,
@@ -117,7 +117,7 @@ def check_settings(method: Callable[..., Any], settings: Mapping[str, Any]) -> N
     """Raise before any long work, unless one of these three has such settings."""
     changes = {name: value for name, value in settings.items() if name != "retained"}
     if method is dampening:
-        check_call(method, "model, images, labels", settings)
+        check_call(method, ("model", "images", "labels"), settings)
     else:
         changed(SGD(1) if method is scrub else Schedule(1, 1, 1), changes)
 

@@ -12,7 +12,7 @@ from torch import nn
 from unlearnkit._core.checks import changed, check_choice
 from unlearnkit._core.checksums import Fingerprints
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments.trials import check_call
+from unlearnkit.experiments.calling import check_call
 from unlearnkit.methods.classifier import predict
 from unlearnkit.methods.copying import Model, editable_copy, seeded, trainable
 from unlearnkit.methods.last_layer import head_inputs, require_head
@@ -137,7 +137,7 @@ def train(
 def choose_architecture(name: str | Builder, data: ImageData) -> str | Builder:
     """The architecture that ``name`` means for this data."""
     if callable(name):
-        check_call(name, "classes, channels")
+        check_call(name, ("classes", "channels"), ())
     else:
         check_choice("architecture", name, ("auto", *ARCHITECTURES))
     if name != "auto":

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import check_choice
-from unlearnkit.experiments.trials import Method, check_call, name_of, offer
+from unlearnkit.experiments.calling import Method, Offers, asked_for, call, check_call, name_of
 from unlearnkit.methods.classifier import check_outcome
 from unlearnkit.methods.clue import clue, get_recipe
 from unlearnkit.methods.copying import editable_copy
@@ -22,6 +22,7 @@ from unlearnkit.vision.baselines import (
     retaining,
     synthetic,
 )
+from unlearnkit.vision.data.images import Split
 from unlearnkit.vision.unlearning.regrowth import regrow
 
 CLUE_RECIPES = {f"clue-{name}": name for name in ("dependable", "text", "listing", "code")}
@@ -50,7 +51,8 @@ WITH_RETAINED: dict[str, Callable[..., Any]] = {
     "fine-tune": retaining.fine_tuning,
     "ssd": retaining.dampening,
 }
-METHODS = (*CLUE_RECIPES, *BASELINES, *CONTROLS)
+METHODS = ("regrow", *CLUE_RECIPES, *BASELINES, *CONTROLS)
+OFFERED = ("model", "images", "labels", "forget", "retain", "retained", "seed")
 
 
 def forget(
@@ -89,9 +91,9 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> Callable[..., nn.Mod
     """The method with its settings, checked, as a function of ``(model, images, labels, seed)``."""
     settings = {name: value for name, value in settings.items() if name != "seed"}
     if callable(method):
-        check_call(method, "model, images, labels", settings)
+        asked_for(method, OFFERED, settings)
         return partial(_on_a_copy, name_of(method), partial(_yours, method, settings))
-    check_choice("method", method, (*METHODS, "regrow", *WITH_RETAINED))
+    check_choice("method", method, (*METHODS, *WITH_RETAINED))
     if method in WITH_RETAINED:
         if "retained" not in settings:
             raise ValueError(
@@ -106,7 +108,7 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> Callable[..., nn.Mod
                 f"regrow, the default method, has no {min(stale)}. Leave it out, or name the "
                 "method that it is meant for, such as clue-dependable."
             )
-        check_call(regrow, "model, images, labels", settings)
+        check_call(regrow, OFFERED[:3], settings)
         return partial(regrow, **settings)
     if method in CLUE_RECIPES:
         return partial(clue, recipe=get_recipe(CLUE_RECIPES[method], **settings))
@@ -126,15 +128,25 @@ def _on_a_copy(
     forget_set = check_forget_set(model, *given)
     with editable_copy(model, seed) as student:
         result = edit(student, forget_set, seed)
-    if not isinstance(result, nn.Module):
-        raise TypeError(f"{name} must return a model; got {result!r:.60}.")
     check_outcome(result, forget_set.images, forget_set.labels, name)
     return result
 
 
 def _yours(method: Any, settings: Any, model: nn.Module, forget_set: ForgetSet, seed: int) -> Any:
-    images, labels = forget_set.images.clone(), forget_set.labels.clone()
-    return method(model, images, labels, **offer(method, seed=seed), **settings)
+    def missing() -> None:
+        raise ValueError(f"{name_of(method)} asks for the other classes' images. Give them too.")
+
+    images, labels, _ = forget_set
+    offers: Offers = {
+        "model": lambda: model,
+        "images": images.clone,
+        "labels": labels.clone,
+        "forget": lambda: Split((images * 255).round().byte().cpu(), labels.cpu().clone()),
+        "retain": missing,
+        "retained": missing,
+        "seed": lambda: seed,
+    }
+    return call(method, offers, settings)
 
 
 def _arguments(edit: Callable[..., None], settings: dict[str, Any]) -> dict[str, Any]:
