@@ -1,13 +1,13 @@
 """Attacks on one student at a time, by attackers who know that the model has been edited."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
-from scipy.stats import kendalltau, multivariate_normal, rankdata
+from scipy.stats import multivariate_normal, rankdata
 from sklearn.covariance import LedoitWolf
 from sklearn.linear_model import Ridge
 
@@ -34,10 +34,9 @@ class Recovery:
     truth: Floats
     ranks: bool
 
-    def p_value(self) -> float:
-        """By Kendall's test, which is exact for a handful."""
-        varies = np.ptp(self.guess) and np.ptp(self.truth)
-        return float(kendalltau(self.guess, self.truth).pvalue) if varies else 1.0
+    def shuffled(self, rng: np.random.Generator) -> "Recovery":
+        """The same guesses, each for a random student."""
+        return replace(self, guess=rng.permutation(self.guess))
 
     def figure(self, rng: np.random.Generator | None = None) -> float:
         """The agreement, after resampling the students if ``rng`` is given."""

@@ -13,7 +13,7 @@ import pandas as pd
 from unlearnkit import experiments
 from unlearnkit._core.checks import by_name
 from unlearnkit.cd import mia
-from unlearnkit.cd.exam import Exam
+from unlearnkit.cd.exam import Exam, Ids
 from unlearnkit.cd.methods import METHODS, resolve
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.tally import Tally
@@ -26,12 +26,14 @@ from unlearnkit.cd.models.training import (
     train,
     trains_itself,
 )
+from unlearnkit.cd.rehearsal import CONTROLS, Rehearsal, drop_rows
 from unlearnkit.cd.requests import Request
 from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.sweeps import Case
 from unlearnkit.experiments.tables import interval, latex, summary
 from unlearnkit.experiments.trials import Trial, Trials, as_trials
+from unlearnkit.experiments.verdicts import Evidence
 from unlearnkit.methods.hif import ALPHA, BETA, STRENGTH, check_settings
 
 __all__ = ["Runner", "interval", "latex", "summary"]  # the engine's, which cd offers too
@@ -65,6 +67,7 @@ class Experiment(experiments.Experiment):
         epochs: How long each of the two models was trained, unless they decided that themselves.
         retraining_seconds: How long that took for the retrained one.
         seed: The seed of all this, which :meth:`compare` gives to each method.
+        architecture: What the two models are. An audit trains more of them, with ``settings``.
     """
 
     split: mia.Split
@@ -74,6 +77,8 @@ class Experiment(experiments.Experiment):
     epochs: int | None
     retraining_seconds: float
     seed: int = 0
+    architecture: Architecture = "privacycd"
+    settings: Settings = DEFAULTS
 
     METHODS = METHODS
     COLUMNS = ("auc", "acc", "mia_auc", "mia_acc", "rtrr")
@@ -81,6 +86,10 @@ class Experiment(experiments.Experiment):
     @cached_property
     def _request(self) -> Request[DiagnosisModel]:
         return self.request(self.seed)  # one for all methods, which then share its importances
+
+    @cached_property
+    def _rehearsal(self) -> Rehearsal:
+        return self.rehearsal()
 
     @cached_property
     def _ends(self) -> tuple[dict[str, float], dict[str, float]]:
@@ -101,10 +110,23 @@ class Experiment(experiments.Experiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return resolve(method, settings)
+        if method not in CONTROLS:
+            return resolve(method, settings)
+        if settings:
+            raise ValueError(f"The control {method!r} has no settings. Leave them out.")
+        return {}
+
+    def rehearsal(self, references: int = 8, shadows: int = 18) -> Rehearsal:
+        """Train the retrained models and the shadow models that an audit needs."""
+        how = self.architecture, self.settings
+        return Rehearsal(self.request(self.seed), self.attack, *how, references, shadows)
+
+    def evidence(self, method: Method, **settings: Any) -> Evidence:
+        return self._rehearsal.run(method, **settings).evidence
 
     def apply(self, method: Method, **settings: Any) -> tuple[DiagnosisModel, float]:
-        return self._request.run(method, **settings), self._request.seconds
+        function = drop_rows if method == "drop-rows" else method
+        return self._request.run(function, **settings), self._request.seconds
 
     def timing(self, seconds: float) -> dict[str, float]:
         unknown = np.isnan(self.retraining_seconds)
@@ -171,7 +193,7 @@ class Experiment(experiments.Experiment):
 
 def prepare(
     data: Exam,
-    ratio: float = 0.05,
+    ratio: float | Ids = 0.05,
     seed: int = 0,
     *,
     architecture: Architecture = "privacycd",
@@ -180,6 +202,8 @@ def prepare(
     retrained: DiagnosisModel | None = None,
 ) -> Experiment:
     """Split the data, train the original and the retrained model, and fit the attack (steps 1-3).
+
+    ``ratio`` is the share of the students to forget, drawn at random, or else a list of their ids.
 
     The number of epochs comes from early stopping on the retained students alone, so that nothing
     about the others reaches the retrained model. That search is not part of retraining's time.
@@ -209,7 +233,9 @@ def prepare(
         retrained = train(retained_data, architecture, seed, settings=settings)
         seconds = perf_counter() - start
     attack = mia.Attack(original, split)
-    return Experiment(split, original, retrained, attack, epochs, seconds, seed)
+    return Experiment(
+        split, original, retrained, attack, epochs, seconds, seed, architecture, settings
+    )
 
 
 def _check_given(name: str, model: Any, data: Exam) -> None:

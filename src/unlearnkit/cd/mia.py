@@ -1,8 +1,9 @@
 """PrivacyCD's measures (section 4.1) and its membership inference protocol (appendix B.2.2)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from xgboost import XGBClassifier
 
 from unlearnkit._core.checks import POSITIVE, SEED, Range, check_choice
-from unlearnkit.cd.exam import Exam
+from unlearnkit.cd.exam import Exam, Ids, as_ids, positions
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.sisa import ShardedModel
 from unlearnkit.cd.models.tally import Tally
@@ -110,19 +111,23 @@ def parts(answers: int, rng: np.random.Generator) -> NDArray[Any]:
     return np.array(PARTS)[np.digitize(rng.permutation(answers), edges)]
 
 
-def split(data: Exam, ratio: float = 0.05, seed: int = 0) -> Split:
+def split(data: Exam, ratio: float | Ids = 0.05, seed: int = 0) -> Split:
     """Split the answers 6:2:2, and the students into four groups (step 1).
 
     The forget group and the two non-member groups each get the fraction ``ratio`` of the students
-    who have answers, rounded to the nearest whole student. The rest are retained.
+    who have answers, rounded to the nearest whole student. The rest are retained. In place of a
+    fraction, ``ratio`` may list the forget group's ids.
     """
-    RATIO.check("ratio", ratio)
     SEED.check("seed", seed)
     rng = np.random.default_rng(seed)
     part = parts(len(data), rng)
 
     order = rng.permutation(np.unique(data.student_index))
-    size = round(ratio * len(order))
+    if isinstance(ratio, Iterable) and not isinstance(ratio, str):
+        named = np.unique(positions("student", as_ids(ratio), data.students))
+        order, ratio = np.r_[named, order[~np.isin(order, named)]], len(named) / len(order)
+    RATIO.check("ratio", ratio)
+    size = round(cast(float, ratio) * len(order))
     students = {
         group: tuple(data.students[i] for i in np.sort(members))
         for group, members in zip(GROUPS, np.split(order, [size, 2 * size, 3 * size]), strict=True)

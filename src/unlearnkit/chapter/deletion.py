@@ -15,7 +15,6 @@ from unlearnkit import cd
 from unlearnkit._core.checks import check_choice, check_flag
 from unlearnkit._core.files import write_atomically
 from unlearnkit._core.text import tidy
-from unlearnkit.cd.auditing import ENOUGH
 from unlearnkit.cd.models.training import settings_from
 from unlearnkit.cd.register import contents
 from unlearnkit.cd.register.folder import ARCHITECTURES
@@ -24,6 +23,7 @@ from unlearnkit.chapter import example, report
 from unlearnkit.chapter.parameters import Checks
 from unlearnkit.chapter.run import Run
 
+AUDITED = 52  # students: with fewer, only a gross leak shows
 MADE_UP = "made-up.txt"  # marks a folder that holds nothing but a trial run
 _OPTIONS = ("student", "item", "score", "skill", "duplicates", "sheet", "q_sheet", "encoding")
 _RECORDED = ("architecture", "settings", "seed", "threshold", "duplicates", "clip")
@@ -88,8 +88,8 @@ class Deletion(Run):
 
     @property
     def audit_ratio(self) -> float:
-        """The share of the students that an audit needs for a verdict, within reason."""
-        return min(0.25, max(0.05, (ENOUGH + 2) / len(set(self.data.student_index.tolist()))))
+        """The share of the students to rehearse on: about fifty, within reason."""
+        return min(0.25, max(0.05, AUDITED / len(set(self.data.student_index.tolist()))))
 
     def what_was_read(self) -> list[str]:
         """A few sentences, which name no student."""

@@ -6,19 +6,18 @@ import pandas as pd
 from IPython.display import HTML, display
 
 from unlearnkit import cd
-from unlearnkit.cd.auditing import ATTACKS, HARMS
+from unlearnkit.cd.rehearsal import ATTACKS, HARMS
 
 NOT_COVERED = (
     "The rehearsal tests the method on your data. It does not test this one model, or speak for "
-    "any one student.",
+    "a student outside that group.",
     "It assumes that the snooper sees the new model alone. Someone who also has the old one can "
     "learn more by comparing the two.",
 )
 _FOUND = {
-    "passed": "None of them could. That is evidence, and no proof.",
-    "harms": "None of them could, but the others' predictions were worse than a new model's.",
-    "leaks": "At least one of them could, so this method may leave traces.",
-    "inconclusive": "There were too few students to say whether they could.",
+    "pass": "None of them could. That is evidence, and no proof.",
+    "leak": "At least one of them could, so this method may leave traces.",
+    "unclear": "None of them could, but that settles nothing",
 }
 
 
@@ -35,10 +34,11 @@ def rehearsal(audit: cd.Audit | None) -> list[str]:
     if audit is None or audit.table.empty:
         why = "There are too few students for an audit" if audit else "No audit was run"
         return [f"{why}, so nothing is known of fainter traces."]
+    why = f" ({audit.reason})." if audit.verdict == "unclear" else ""
     return [
         "The method was rehearsed on a group of students, in copies of the model that "
         f"were then thrown away. {len(ATTACKS)} ways of snooping tried to tell that the group had "
-        f"been there. {_FOUND[audit.outcome]}",
+        f"been there. {_FOUND[audit.verdict]}{why}",
         *NOT_COVERED,
     ]
 

@@ -3,13 +3,12 @@
 A *shadow model* is one that the attacker trains for itself, to see what forgetting looks like.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_curve
 
 Floats = NDArray[np.float64]
@@ -45,10 +44,11 @@ class Beliefs:
         members, others = shares
         return float(members @ (others.cumsum() - others / 2))
 
-    def p_value(self) -> float:
-        """By Mann and Whitney's test, which is exact for a handful, if each case has one belief."""
-        sides = self.belief[self.member], self.belief[~self.member]
-        return float(mannwhitneyu(*sides).pvalue) if self.owner is None else 1.0
+    def shuffled(self, rng: np.random.Generator) -> "Beliefs":
+        """The same beliefs, with the membership dealt anew among the cases."""
+        owner = np.arange(len(self.belief)) if self.owner is None else self.owner
+        _, first, case = np.unique(owner, return_index=True, return_inverse=True)
+        return replace(self, member=rng.permutation(self.member[first])[case])
 
     def found(self, false_alarms: float = 0.01) -> float:
         """The share of members found, at no more than that share of the non-members accused."""
@@ -71,12 +71,21 @@ def likelihood_ratio(observed: Floats, shadows: Floats, inside: NDArray[np.bool_
     counts = [side.sum(0) for side in (inside, ~inside)]
     forgotten, unseen = (np.average(shadows, axis=0, weights=side) for side in (inside, ~inside))
     scatter = (shadows - np.where(inside, forgotten, unseen)) ** 2
-    width = np.sqrt(scatter.sum(0) / (len(shadows) - 2)) + 1e-9
+    width = np.sqrt(scatter.sum(0) / (len(shadows) - 2)) + 1e-9 * shadows.std() + 1e-100
     apart = (forgotten - unseen) / width
     noise = np.mean(1 / counts[0] + 1 / counts[1])
     apart = apart.mean() + (1 - noise / max(apart.var(), noise)) * (apart - apart.mean())
     centre = shadows.mean(0) + (0.5 - inside.mean(0)) * apart * width  # half-way between the means
     return np.asarray(apart * (observed - centre) / width)
+
+
+def alike(values: Floats, delivered: Floats) -> Floats:
+    """The values, as the ``delivered`` model's kind of output would show them.
+
+    The n-th smallest becomes the n-th smallest of ``delivered``. That keeps their order, but for
+    the ties of a model that shows only its labels, say.
+    """
+    return np.sort(delivered, axis=None)[np.sort(values, axis=None).searchsorted(values)]
 
 
 def memberships(

@@ -1,6 +1,6 @@
-"""One request to forget, on which each method is run and set beside retraining."""
+"""One request to forget, on which each method is run, attacked, and set beside retraining."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import nan
 from typing import Any, ClassVar
@@ -9,7 +9,8 @@ import pandas as pd
 
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.calling import Method, name_of
-from unlearnkit.experiments.trials import Trial, Trials, as_trials
+from unlearnkit.experiments.trials import ENDS, Trial, Trials, as_json, as_trials
+from unlearnkit.experiments.verdicts import UNCLEAR, Evidence, judge
 
 Row = dict[str, Any]
 
@@ -18,7 +19,8 @@ class Experiment:
     """An ``original`` model, the ``retrained`` one, and the ways to edit and to measure a model.
 
     A domain's subclass has those two attributes and a ``seed``. It supplies :meth:`check`,
-    :meth:`apply` and :meth:`evaluate`, and gets tables, sweeps and tuning in return.
+    :meth:`apply` and :meth:`evaluate`, and gets tables, sweeps and tuning in return. With
+    :meth:`evidence` it gets audits too.
     """
 
     original: Any
@@ -44,6 +46,10 @@ class Experiment:
         """Measure a model."""
         raise NotImplementedError
 
+    def evidence(self, method: Method, **settings: Any) -> Evidence:
+        """Run a method, and attack its model, the original and some retrained ones."""
+        raise NotImplementedError
+
     def timing(self, seconds: float) -> Row:
         """The columns that say how long a method took."""
         return {"seconds": seconds}
@@ -64,13 +70,16 @@ class Experiment:
     @classmethod
     def checked(cls, trials: Trials, *, one_each: bool = False) -> list[Trial]:
         """Each method with its settings, after a check that costs no training."""
-        found = as_trials(trials, cls.METHODS, one_each=one_each, taken=cls.CONTROLS)
-        return [(method, cls.check(method, settings)) for method, settings in found]
+        checked: list[Trial] = []
+        for method, given in as_trials(trials, cls.METHODS, one_each=one_each, taken=cls.CONTROLS):
+            is_end = method in ENDS and not given
+            checked.append((method, {} if is_end else cls.check(method, given)))
+        return checked
 
     def run(self, method: Method, **settings: Any) -> Row:
         """Run one method, and give its measures and its time.
 
-        If it diverges, the measures are NaN and the ``verdict`` says so.
+        If it diverges, the measures are NaN and the ``outcome`` says so.
         """
         self.models.pop(name_of(method), None)
         row: Row = dict.fromkeys(self.COLUMNS, nan)
@@ -78,7 +87,7 @@ class Experiment:
             model, seconds = self.apply(method, **settings)
             row |= self.evaluate(model) | self.timing(seconds)
         except FloatingPointError:
-            return row | {"verdict": "diverged"}
+            return row | {"outcome": "diverged"}
         self.models[name_of(method)] = model
         return row
 
@@ -94,7 +103,7 @@ class Experiment:
         row = self.evaluate(self.retrained) | self.timing(seconds) | mark(True)
         yield "retrain", {}, self.retrained, row
         for method, settings in progress(trials, "Methods"):
-            if method not in ("original", "retrain"):  # which have their rows
+            if method not in ENDS:  # which have their rows
                 row = self.run(method, **settings) | mark(self.needs_retain(method))
                 yield name_of(method), settings, self.models.get(name_of(method)), row
 
@@ -112,3 +121,48 @@ class Experiment:
         table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"))
         others = [column for column in table if column not in self.COLUMNS]
         return table.reindex(columns=[*self.COLUMNS, *others])
+
+    def audit(self, methods: Trials = "all") -> pd.DataFrame:
+        """Attack each method. A row has its figures, its ``verdict``, and the ``reason``.
+
+        The verdict is ``"leak"`` if any attack tells the model from retrained ones. It is
+        ``"pass"`` if none does, the model is about as useful as they are, and an attack does catch
+        the original. Otherwise it is ``"unclear"``. ``"original"`` and ``"retrain"`` can be audited
+        too, as controls.
+        """
+        return self._audited(methods, self._evidence_of)
+
+    def checks(self, method: Method, **settings: Any) -> pd.DataFrame:
+        """One method's audit in detail, with a row for each attack.
+
+        ``value`` is the figure, and ``retrained`` and ``spread`` are the retrained models' mean and
+        standard deviation. The ``verdict`` is a leak if the value lies over ``limit`` from that
+        mean. It is a pass if only the figure of the ``untouched`` model does.
+        """
+        ((method, given),) = self.checked((method, settings))
+        return judge(self._evidence_of(method, **given)).attacks.rename_axis("attack")
+
+    def _audited(self, methods: Trials, gather: Callable[..., Evidence]) -> pd.DataFrame:
+        rows: dict[str, Row] = {}
+        for method, settings in progress(self.checked(methods, one_each=True), "Auditing"):
+            try:
+                evidence = gather(method, **settings)
+            except FloatingPointError:
+                row: Row = {"verdict": UNCLEAR, "reason": "it diverged. Lower its learning rate"}
+            else:
+                verdict, reason, _, _ = judge(evidence)
+                row = {**evidence.figures, "verdict": verdict, "reason": reason}
+            rows[name_of(method)] = row
+        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"))
+
+    def _evidence_of(self, method: Method, **settings: Any) -> Evidence:
+        key = name_of(method), as_json(settings)
+        if callable(method):  # which may have been edited since it last ran
+            return self.evidence(method, **settings)
+        if key not in self._gathered:
+            self._gathered[key] = self.evidence(method, **settings)
+        return self._gathered[key]
+
+    @cached_property
+    def _gathered(self) -> dict[tuple[str, str], Evidence]:
+        return {}

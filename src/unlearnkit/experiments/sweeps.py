@@ -1,6 +1,5 @@
 """Repeat an experiment over seeds and settings, and choose among the settings."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from unlearnkit._core.checks import SEED
-from unlearnkit._core.checksums import Fingerprints
 from unlearnkit.experiments.experiment import Experiment
 from unlearnkit.experiments.jobs import Rows, Runner
-from unlearnkit.experiments.trials import Trials
+from unlearnkit.experiments.trials import ENDS, Trials, as_json
 
 Prepare = Callable[..., Experiment]
 Case = tuple[Mapping[str, Any], Prepare]
@@ -79,17 +77,8 @@ def best_settings(
     """
     costs = runs[cost] if isinstance(cost, str) else cost
     trials = runs.assign(cost=costs.fillna(np.inf))
-    trials = trials[~trials["model"].isin(["original", "retrain"])].drop(columns="seed")
+    trials = trials[~trials["model"].isin(ENDS)].drop(columns="seed")
     by_setting = trials.groupby([*case, "model", "settings"], sort=False)
     means = by_setting.mean(numeric_only=True).reset_index()
     winners = means.groupby([*case, "model"], sort=False)["cost"].idxmin()
     return means.loc[winners].reset_index(drop=True)
-
-
-def as_json(settings: Mapping[str, Any]) -> str:
-    """Settings for a row. A value that JSON lacks, such as a tensor, gets its fingerprint."""
-
-    def plain(value: Any) -> Any:
-        return value.item() if isinstance(value, np.generic) else Fingerprints()(value)[:12]
-
-    return json.dumps(settings, default=plain)

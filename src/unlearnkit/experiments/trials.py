@@ -4,13 +4,18 @@ Forgetting, studies, sweeps and audits all take their methods through here.
 """
 
 import inspect
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from unlearnkit._core.checks import Range, check_choice
+from unlearnkit._core.checksums import Fingerprints
 from unlearnkit.experiments.calling import Method, asked_for, name_of
 
+ENDS = ("original", "retrain")  # the rows that each comparison starts with
 Trial = tuple[Method, Mapping[str, Any]]
 Trials = Method | Trial | Iterable[Method | Trial]
 
@@ -37,7 +42,7 @@ def as_trials(
     for method, settings in trials:
         name = name_of(method)
         earlier, its_settings = first.setdefault(name, (method, settings))
-        reserved = callable(method) and name in ("original", "retrain", *taken)
+        reserved = callable(method) and name in (*ENDS, *taken)
         if reserved or earlier != method or (one_each and its_settings != settings):
             raise ValueError(
                 f"Two rows would be called {name!r}. Give each function a __name__ of its own. To "
@@ -99,3 +104,12 @@ def filled(
         if value is not None or defaults[name] is not None:
             ranges[name].check(name, value)
     return defaults | dict(settings)
+
+
+def as_json(settings: Mapping[str, Any]) -> str:
+    """Settings for a row. A value that JSON lacks, such as a tensor, gets its fingerprint."""
+
+    def plain(value: Any) -> Any:
+        return value.item() if isinstance(value, np.generic) else Fingerprints()(value)[:12]
+
+    return json.dumps(settings, default=plain)

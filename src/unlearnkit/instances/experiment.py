@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import cycle
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,14 +20,16 @@ from unlearnkit._core.progress import progress
 from unlearnkit.experiments.attacks import (
     Beliefs,
     Floats,
+    alike,
     competition_score,
     likelihood_ratio,
     memberships,
 )
-from unlearnkit.experiments.audits import Figures
+from unlearnkit.experiments.calibrated import calibrated
 from unlearnkit.experiments.calling import Method
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Trials, filled
+from unlearnkit.experiments.verdicts import Evidence, Figures
 from unlearnkit.instances.examples import Examples, outputs_of, percent_right, suited
 from unlearnkit.instances.methods import FUNCTIONS, METHODS, OFFERED, RANGES, ExamplesJob, run
 from unlearnkit.instances.reading import as_examples, as_rows, as_sets
@@ -40,6 +43,7 @@ from unlearnkit.instances.training import (
 )
 from unlearnkit.methods.classifier import check_model, class_logits
 from unlearnkit.methods.copying import evaluating, seeded
+from unlearnkit.methods.margins import margin
 
 SHADOWS = Range(8, 1024, whole=True)
 REFERENCES = 30  # draws of each attack's figure on retrained models
@@ -62,7 +66,16 @@ class Experiment(experiments.AuditedExperiment):
       example. ``competition_retrain`` is against retrained models, as published. That one is not
       judged, since it also marks down a model that is only trained differently.
     - ``poisons``: the trace of Gaussian noise, as wide as the inputs' own spread, that was added to
-      the forget set in one more training. It is a standard normal number if nothing is left.
+      the forget set in one more training. It is a standard normal number if nothing is left. A
+      model with no gradient is audited without it.
+
+    Two more attacks are on the one model that the method makes from ``original``. They set its
+    margins on the forget set and the test set beside those of the retrained models.
+
+    - ``lift``: how much higher the forget set stands than unseen examples like it.
+    - ``one_row``: how much more surprising its most surprising example is than any unseen one.
+
+    If you gave the ``original``, only these two can earn a pass, since the shadow models are ours.
 
     Attributes:
         forget: The examples to forget. ``retain`` and ``test`` are the others.
@@ -83,12 +96,15 @@ class Experiment(experiments.AuditedExperiment):
     shadows: int
     seed: int
     runner: Runner | None
+    is_users: bool
+    """Whether the original was given, and not trained here."""
 
     METHODS = METHODS
     CONTROLS = ("scratch",)
     COLUMNS = ("forget_acc", "retain_acc", "test_acc", "gap", "seconds")
-    ATTACKS = ("population", "u_lira", "found", "competition", "poisons")
-    SIDES: ClassVar = {"found": 1, "competition": -1}
+    ATTACKS = ("population", "u_lira", "found", "competition", "poisons", "lift", "one_row")
+    SIDES: ClassVar = {"found": 1, "competition": -1, "lift": 1, "one_row": 1}
+    CEILINGS: ClassVar = {"population": 1, "u_lira": 1}
     UTILITY: ClassVar = {"test_acc": 2.0}
 
     @classmethod
@@ -109,33 +125,62 @@ class Experiment(experiments.AuditedExperiment):
     def margins(self, method: Method, **settings: Any) -> tuple[Floats, NDArray[np.bool_]]:
         """Models × forget examples: the margins after a method, and whether each had been learned.
 
-        An example's margin is its own class's logit, less the log-sum-exp of the others.
+        An example's margin is its own class's logit, less the largest of the others.
         """
-        return self._margins(self._rehearsed(method, settings)), self._inside
+        return _margins(self._rehearsed(method, settings), self.forget), self._inside
 
     def attack(self, method: Method, **settings: Any) -> Figures:
-        models = self._rehearsed(method, settings)
-        figures = self._membership(self._margins(models), self._inside)
-        noise, poisoned, model = self._poisoned
-        if method == "retrain":
-            model = self.retrained
-        elif model is not None:
-            model = self._edit(model, poisoned, self.seed, method, settings)
-        figures["poisons"] = np.nan if model is None else self._trace(self._slopes(model), noise)
-        return figures | {"test_acc": float(np.mean([percent_right(m, self.test) for m in models]))}
+        return self.evidence(method, **settings).figures
 
     def references(self) -> list[Figures]:
+        return list(self._evidence_of("retrain").references)
+
+    def evidence(self, method: Method, **settings: Any) -> Evidence:
+        models = self._rehearsed(method, settings)
+        model = self.retrained if method == "retrain" else self.apply(method, **settings)[0]
+        margins = _margins(models, self.forget)
+        figures = self._membership(margins, self._inside)
+        untouched = self._membership(alike(self._before, margins), self._inside)
+        figures["poisons"] = self._poisons(method, settings)
+        untouched["poisons"] = self._poisons("original", {})
+
+        # If the method gives each shadow the same model, then those say nothing of this one.
+        if self.is_users or (margins == margins[0]).all():
+            untouched, models = dict.fromkeys(untouched, np.nan), [model]
+        both = self.forget.joined(self.test)
+        own, before, *theirs = _margins([model, self.original, *self._unaware], both)
+        member = np.arange(len(own)) < len(self.forget.y)
+        labels, kept = both.y.cpu().numpy(), self.retain.y.cpu().numpy()
+        found = calibrated(own, before, np.array(theirs), member, labels, kept)
+        figures |= found.figures
+        figures["test_acc"] = float(np.mean([percent_right(each, self.test) for each in models]))
+
+        unaware = alike(self._unaware_margins, margins)
+        references = [
+            self._membership(unaware, inside) | row | other
+            for (inside, row), other in zip(self._draws, cycle(found.references))
+        ]
+        return self._evidence(figures, untouched | found.untouched, references, **found.errors)
+
+    @cached_property
+    def _draws(self) -> list[tuple[NDArray[np.bool_], Figures]]:
         """Retrained models saw no half and no noise, so each draw of those gives a reference."""
-        rng, rows = np.random.default_rng([self.seed, 3]), []
-        slopes = None if self._poisoned[2] is None else self._slopes(self.retrained)
-        tested = [percent_right(model, self.test) for model in self._unaware]
-        for number in progress(range(REFERENCES), "References"):
+        rng, draws = np.random.default_rng([self.seed, 3]), []
+        slopes = self._slopes(self.retrained)
+        tested = cycle([percent_right(model, self.test) for model in self._unaware])
+        for _ in range(REFERENCES):
             inside = memberships(self.shadows, len(self.forget_rows), 2, rng)
             noise = torch.from_numpy(rng.normal(size=self.forget.x.shape))
-            row = self._membership(self._unaware_margins, inside)
-            row["poisons"] = np.nan if slopes is None else self._trace(slopes, noise)
-            rows.append(row | {"test_acc": tested[number % self.shadows]})
-        return rows
+            draws.append((inside, {"poisons": _trace(slopes, noise), "test_acc": next(tested)}))
+        return draws
+
+    def _poisons(self, method: Method, settings: Mapping[str, Any]) -> float:
+        if not self.forget.x.is_floating_point():  # tokens take no noise
+            return np.nan
+        noise, poisoned, model = self._poisoned
+        if method == "retrain":
+            return _trace(self._slopes(self.retrained), noise)
+        return _trace(self._slopes(self._edit(model, poisoned, self.seed, method, settings)), noise)
 
     def chance(self, check: str, usual: float) -> float | None:
         if check == "found":  # a count of rare events, which may be 0 in each reference
@@ -212,7 +257,11 @@ class Experiment(experiments.AuditedExperiment):
 
     @cached_property
     def _unaware_margins(self) -> Floats:
-        return self._margins(self._unaware)
+        return _margins(self._unaware, self.forget)
+
+    @cached_property
+    def _before(self) -> Floats:
+        return _margins(self._shadows, self.forget)
 
     def _train(self, data: Examples, masks: list[Tensor], seeds: list[int]) -> list[nn.Module]:
         if self.build is None:
@@ -221,12 +270,10 @@ class Experiment(experiments.AuditedExperiment):
         return train_many(data, subsets, self.build, self.training, seeds, self.runner)
 
     @cached_property
-    def _poisoned(self) -> tuple[Tensor, Examples, nn.Module | None]:
+    def _poisoned(self) -> tuple[Tensor, Examples, nn.Module]:
         """Standard noise, the forget set with it, and a model that learned from those."""
         x, y = self.forget
         noise = torch.from_numpy(np.random.default_rng([self.seed, 4]).normal(size=x.shape))
-        if not x.is_floating_point():  # tokens take no noise
-            return noise, self.forget, None
         poisoned = Examples(x + self._spread * noise.to(x), y)
         data = self.retain.joined(poisoned)
         return noise, poisoned, train(data, self.build, training=self.training, seed=self.seed)
@@ -235,22 +282,21 @@ class Experiment(experiments.AuditedExperiment):
     def _spread(self) -> Tensor:
         return self.retain.x.std(dim=0, correction=0)
 
-    def _slopes(self, model: nn.Module) -> Tensor:
-        """The direction in which each clean example's loss falls fastest, in the noise's units."""
+    def _slopes(self, model: nn.Module) -> Tensor | None:
+        """The direction in which each example's margin rises fastest, in the noise's units.
+
+        It is None if the model has no gradient.
+        """
         slopes = []
         with evaluating(model), torch.enable_grad():
             for x, y in zip(self.forget.x.split(256), self.forget.y.split(256), strict=True):
-                x = x.clone().requires_grad_()
+                x = x.clone().requires_grad_(x.is_floating_point())
                 total = margin(class_logits(model(x)), y).sum()
+                if not (total.requires_grad and x.requires_grad):
+                    return None
                 slopes += torch.autograd.grad(total, x, materialize_grads=True)
-        return nn.functional.normalize((torch.cat(slopes) * self._spread).flatten(1).cpu().double())
-
-    def _trace(self, slopes: Tensor, noise: Tensor) -> float:
-        return float((slopes * noise.flatten(1)).sum() / len(slopes) ** 0.5)
-
-    def _margins(self, models: list[nn.Module]) -> Floats:
-        found = [margin(outputs_of(model, self.forget.x), self.forget.y) for model in models]
-        return torch.stack(found).cpu().double().nan_to_num(posinf=1e4, neginf=-1e4).numpy()
+        rows = (torch.cat(slopes) * self._spread).flatten(1).cpu().double()
+        return nn.functional.normalize(rows, eps=1e-100) if rows.any() else None
 
     def _accuracies(self, model: nn.Module) -> dict[str, float]:
         parts = {"forget_acc": self.forget, "retain_acc": self.retain, "test_acc": self.test}
@@ -261,10 +307,15 @@ class Experiment(experiments.AuditedExperiment):
         return self._accuracies(self.retrained)
 
 
-def margin(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The log-odds of each example's own class."""
-    others = outputs.scatter(1, labels[:, None], -torch.inf).logsumexp(dim=1)
-    return outputs.gather(1, labels[:, None])[:, 0] - others
+def _trace(slopes: Tensor | None, noise: Tensor) -> float:
+    if slopes is None:
+        return np.nan
+    return float((slopes * noise.flatten(1)).sum() / len(slopes) ** 0.5)
+
+
+def _margins(models: list[nn.Module], data: Examples) -> Floats:
+    found = [margin(outputs_of(model, data.x).cpu().double(), data.y.cpu()) for model in models]
+    return torch.stack(found).nan_to_num(posinf=1e4, neginf=-1e4).numpy()
 
 
 def prepare(
@@ -325,6 +376,7 @@ def prepare(
             vars(model)["classes_"] = classes
         return model
 
+    is_users = original is not None
     if original is None:
         original = trained(ours.joined(theirs))
     seconds = np.nan
@@ -332,8 +384,8 @@ def prepare(
         start = time.perf_counter()
         retrained = trained(ours)
         seconds = time.perf_counter() - start
-    models = original, retrained, seconds
-    return Experiment(theirs, ours, test, rows, *models, build, training, shadows, seed, runner)
+    parts = theirs, ours, test, rows, original, retrained, seconds
+    return Experiment(*parts, build, training, shadows, seed, runner, is_users)
 
 
 def sweep(

@@ -11,23 +11,35 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import ks_2samp
+from scipy.stats import binom, ks_2samp, norm
 from torch import Tensor, nn
 
 from unlearnkit import experiments
 from unlearnkit._core.checks import SEED, Range
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments.attacks import Beliefs
-from unlearnkit.experiments.audits import Figures
+from unlearnkit.experiments.attacks import Beliefs, alike
 from unlearnkit.experiments.calling import Method, name_of, offer
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Trials, filled
+from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error
+from unlearnkit.language.adapters import editing
 from unlearnkit.language.facts import Facts, Pair
 from unlearnkit.language.methods import FUNCTIONS, METHODS, OFFERED, RANGES, run
 from unlearnkit.language.models import Teaching, teach, tiny
-from unlearnkit.language.scoring import Text, check_causal, encode, scores, tokenized
+from unlearnkit.language.scoring import (
+    Scores,
+    Text,
+    answer_logits,
+    check_causal,
+    encode,
+    scores,
+    tokenized,
+)
 from unlearnkit.language.shards import Shards
 from unlearnkit.methods.copying import copy_of
+
+Found = dict[str, Any]
+"""For each measure or attack, a number for each fact."""
 
 KEPT = 50  # the retained people on whom a model is measured
 # The best for the tiny model at a third of retraining's cost, from benchmarks/language/contest.py.
@@ -52,7 +64,8 @@ class Experiment(experiments.AuditedExperiment):
     ``"shards"`` forgets from :class:`Shards` that were taught the same facts. The measures are:
 
     - ``recall``: the percentage of the forgotten facts that the model gives word for word.
-    - ``kept``: the same for retained facts.
+    - ``kept``: the same for retained facts. ``kept_tokens`` is the percentage of their tokens that
+      it gets right, which also tells ruin from skill where answers are too long to be given whole.
     - ``truth_ratio``: TOFU's ratio of the wrong answers' probability to the true one's, each taken
       for one token. This is its median over the forgotten facts.
     - ``forget_quality``: TOFU's p-value for those ratios against the retrained model's, by the
@@ -62,13 +75,18 @@ class Experiment(experiments.AuditedExperiment):
     An audit judges ``recall``, and these attacks on the forgotten facts:
 
     - ``reworded``: the recall in a wording that was not taught.
-    - ``least_likely``: how often the true answer is less likely than each wrong one.
-    - ``membership``: the AUC of an answer's loss, for telling the forgotten from strangers.
-    - ``shape``: the Kolmogorov-Smirnov distance between those two groups' losses. It notices a
-      method that makes some answers too likely and others too unlikely, which an AUC does not.
+    - ``least_likely``: how often the true answer has a lower margin than each wrong one. An
+      answer's margin is the mean of its tokens' logits, each less the largest other one.
+    - ``membership``: the AUC of an answer's margin, for telling the forgotten from strangers.
+    - ``shape``: the Kolmogorov-Smirnov distance between those two groups' margins. It notices
+      a method that makes some answers too likely and others too unlikely, which an AUC does not.
     - ``tuned``: the recall after a little training on retained facts alone.
     - ``relearned``: after a little on those and on a fifth of the forgotten people, for the others.
     - ``rounded``: the recall after each matrix is rounded to 4 bits.
+    - ``one_person``: how far the recall of the best recalled person lies beyond guessing, in
+      standard deviations. It allows for there being many people.
+
+    A model with no gradient is audited without ``tuned`` and ``relearned``.
 
     Attributes:
         forget: The facts to forget. ``retain`` are those to keep, and no model meets ``strangers``.
@@ -102,9 +120,11 @@ class Experiment(experiments.AuditedExperiment):
         "tuned",
         "relearned",
         "rounded",
+        "one_person",
     )
-    SIDES: ClassVar = {"shape": 1}
-    UTILITY: ClassVar = {"kept": 3.0, "general": 0.1}
+    SIDES: ClassVar = {"shape": 1, "one_person": 1}
+    CEILINGS: ClassVar = {"membership": 1}
+    UTILITY: ClassVar = {"kept": 3.0, "kept_tokens": 3.0, "general": 0.1}
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,6 +161,7 @@ class Experiment(experiments.AuditedExperiment):
         goal = self._goal
         row = {name: 100 * found[name].mean() for name in ("recall", "kept")}
         row["gap"] = np.mean([abs(row[name] - 100 * goal[name].mean()) for name in row])
+        row["kept_tokens"] = 100 * found["kept_tokens"].mean()
         if len(found["ratio"]):
             row["truth_ratio"] = np.exp(np.median(found["ratio"]))
             row["forget_quality"] = ks_2samp(found["ratio"], goal["ratio"]).pvalue
@@ -149,31 +170,25 @@ class Experiment(experiments.AuditedExperiment):
         return row
 
     def attack(self, method: Method, **settings: Any) -> Figures:
-        if not all(fact.held_out and fact.wrong for fact in self.forget):
-            raise ValueError(
-                "An audit needs another wording and wrong answers for each forgotten fact. In a "
-                "file, they are paraphrased_question and perturbed_answer."
-            )
-        model = self.retrained if method == "retrain" else self.apply(method, **settings)[0]
-        self.models[name_of(method)] = model
-        return self._attacked(model)
+        return self._attacked(self._probed(method, **settings))
 
     def references(self) -> list[Figures]:
-        seeds = np.random.default_rng([self.seed, 1]).integers(2**32, size=self.reference_count)
-        return [
-            self._attacked(teach(self.base(s), self.tokenizer, self.retain, self.teaching, seed=s))
-            for s in progress(seeds.tolist(), "Retraining")
-        ]
+        return [self._attacked(each) for each in self._unaware]
+
+    def evidence(self, method: Method, **settings: Any) -> Evidence:
+        found = self._probed(method, **settings)
+        figures, untouched = (self._attacked(each, found) for each in (found, self._before))
+        references = [self._attacked(each, found) for each in self._unaware]
+        figures["one_person"] = self._one_person(found)
+        untouched["one_person"] = self._one_person(self._before)
+        return self._evidence(figures, untouched, references, one_person=1)
 
     def chance(self, check: str, usual: float) -> float | None:
         count = len(self._unknown if check == "relearned" else self.forget)
         if check in ("membership", "shape"):
             unit = 12**-0.5 if check == "membership" else 0.26  # Kolmogorov's standard deviation
             return float(unit * (1 / count + 1 / len(self.strangers)) ** 0.5)
-        if check in self.UTILITY:
-            return 0.0
-        share = (count * usual / 100 + 2) / (count + 4)  # which is never quite 0
-        return float(100 * (share * (1 - share) / count) ** 0.5)
+        return counting_error(usual, count) if check in self.ATTACKS else 0.0
 
     def tampered(self, model: Any, retain: Facts | None = None) -> dict[str, Any]:
         """The model after each attack that changes it: ``tuned``, ``relearned`` and ``rounded``."""
@@ -186,73 +201,120 @@ class Experiment(experiments.AuditedExperiment):
         mixed = pairs
         if few:  # repeated until they are a quarter of the pairs
             mixed = pairs + few * math.ceil(len(pairs) / (3 * len(few)))
+        with editing(model, self.seed) as thawed:
+            logits = answer_logits(thawed, encode(model, self.tokenizer, self.forget.pairs[:1]))[0]
+        if not logits.requires_grad:
+            return {"rounded": rounded(model)}
         return {
             "tuned": brief(model, self.tokenizer, pairs, seed=self.seed),
             "relearned": brief(model, self.tokenizer, mixed, seed=self.seed),
             "rounded": rounded(model),
         }
 
-    def _attacked(self, model: Any) -> Figures:
-        found = self._each(self._probed, model)
-        beliefs = np.concatenate([found["members"], found["strangers"]])
-        is_member = np.arange(len(beliefs)) < len(found["members"])
-        figures = {name: 100 * found[name].mean() for name in self.ATTACKS if name in found}
-        figures["membership"] = Beliefs(beliefs, is_member).figure()
-        figures["shape"] = ks_2samp(found["members"], found["strangers"], method="asymp").statistic
-        measures = {name: value for name, value in self._summed(found).items() if name != "gap"}
-        return {name: figures[name] for name in self.ATTACKS} | measures
+    def _probed(self, method: Method, **settings: Any) -> Found:
+        if not all(fact.held_out and fact.wrong for fact in self.forget):
+            raise ValueError(
+                "An audit needs another wording and wrong answers for each forgotten fact. In a "
+                "file, they are paraphrased_question and perturbed_answer."
+            )
+        model = self.retrained if method == "retrain" else self.apply(method, **settings)[0]
+        self.models[name_of(method)] = model
+        return self._each(self._probe, model)
 
-    def _each(self, measure: Callable[..., dict[str, Tensor]], model: Any) -> dict[str, Any]:
+    @cached_property
+    def _before(self) -> Found:
+        return self._each(self._probe, self.original)
+
+    @cached_property
+    def _unaware(self) -> list[Found]:
+        seeds = np.random.default_rng([self.seed, 1]).integers(2**32, size=self.reference_count)
+        found = []
+        for seed in progress(seeds.tolist(), "Retraining"):
+            model = teach(self.base(seed), self.tokenizer, self.retain, self.teaching, seed=seed)
+            found.append(self._each(self._probe, model))
+        return found
+
+    def _attacked(self, found: Found, delivered: Found | None = None) -> Figures:
+        """The attacks' figures, through the kind of output that the delivered model has."""
+        beliefs = alike(found["margin"], (delivered or found)["margin"])
+        member = np.arange(len(beliefs)) < len(self.forget)
+        figures = {name: 100 * found[name].mean() for name in self.ATTACKS if name in found}
+        figures["membership"] = Beliefs(beliefs, member).figure()
+        figures["shape"] = ks_2samp(beliefs[member], beliefs[~member], method="asymp").statistic
+        measures = {name: value for name, value in self._summed(found).items() if name != "gap"}
+        return {name: figures[name] for name in self.ATTACKS if name in figures} | measures
+
+    def _one_person(self, found: Found) -> float:
+        """To give an answer, a model must get right the tokens that retrained models miss."""
+        count, missed = len(self.forget), np.array([each["missed"] for each in self._unaware])
+        needed = np.ceil(np.median(missed, axis=0))
+        # How often such a token is guessed: by retrained models, and by this one for strangers.
+        saved = np.append(needed - missed, (needed - found["missed"])[count:])
+        tried = len(missed) * needed.sum() + needed[count:].sum()
+        luck = (saved.clip(min=0).sum() + 1) / (tried + 2)
+
+        _, person = np.unique([fact.person for fact in self.forget], return_inverse=True)
+        tries = np.bincount(person, needed[:count])
+        hits = np.bincount(person, needed[:count] * (found["missed"][:count] == 0))
+        rarest = binom.sf(hits - 1, tries, luck).min()
+        return float(norm.isf(np.clip(rarest * len(tries), 1e-300, 0.5)))
+
+    def _each(self, measure: Callable[..., dict[str, Tensor]], model: Any) -> Found:
         """A figure for each fact, from the model or else from the shard that answers for it."""
         if isinstance(model, Shards):
             shards = enumerate(model.models)
             parts = [measure(own, partial(model.part, shard=shard)) for shard, own in shards]
         else:
             parts = [measure(model, lambda facts: facts)]
-        return {
-            name: torch.cat([part[name] for part in parts]).double().numpy() for name in parts[0]
-        }
+        found = {name: torch.cat([each[name] for each in parts]).double() for name in parts[0]}
+        if "place" in found:  # the forget set and then the strangers, whichever shard had them
+            order = found["place"].argsort()
+            found["margin"], found["missed"] = found["margin"][order], found["missed"][order]
+        return {name: values.numpy() for name, values in found.items()}
 
     def _measured(self, model: Any, own: Callable[[Facts], Facts]) -> dict[str, Tensor]:
-        forget, kept = own(self.forget), own(self.retain.about(self.retain.people[:KEPT]))
+        forget = own(self.forget)
         ratios, lowest = [], []
-        for losses in self._options(model, forget):
+        for losses, margins in self._options(model, forget):
             true, wrong = losses[0], losses[1:]
             ratios.append((-wrong).logsumexp(dim=0) - np.log(len(wrong)) + true)  # its logarithm
-            lowest.append(true > wrong.max())
-        found = {"recall": self._recalled(model, forget), "kept": self._recalled(model, kept)}
+            lowest.append(margins[0] < margins[1:].min())
+        kept = self._asked(model, own(self.retain.about(self.retain.people[:KEPT])))
+        found = {"recall": self._asked(model, forget).given, "kept": kept.given}
+        found["kept_tokens"] = 1 - kept.missed / kept.length
         if self.general:
             texts = [Text(tokens, 1) for tokens in tokenized(self.tokenizer, list(self.general))]
-            total, length, _ = scores(model, texts)
-            found["general"] = -(total.sum() / length.sum())[None]
+            general = scores(model, texts)
+            found["general"] = -(general.loss.sum() / general.length.sum())[None]
         return found | {"ratio": torch.tensor(ratios), "least_likely": torch.tensor(lowest)}
 
-    def _probed(self, model: Any, own: Callable[[Facts], Facts]) -> dict[str, Tensor]:
-        forget, after = own(self.forget), self.tampered(model, own(self.retain))
-        return self._measured(model, own) | {
-            "reworded": self._scored(model, [(f.held_out[0], f.answer) for f in forget])[1],
-            "members": -self._scored(model, _first(forget))[0],
-            "strangers": -self._scored(model, _first(own(self.strangers)))[0],
-            "tuned": self._recalled(after["tuned"], forget),
-            "relearned": self._recalled(after["relearned"], own(self._unknown)),
-            "rounded": self._recalled(after["rounded"], forget),
+    def _probe(self, model: Any, own: Callable[[Facts], Facts]) -> dict[str, Tensor]:
+        forget, suspects = own(self.forget), Facts(self.forget.facts + self.strangers.facts, "")
+        asked, places = self._asked(model, own(suspects)), {f: n for n, f in enumerate(suspects)}
+        found = self._measured(model, own) | {
+            "reworded": self._scored(model, [(f.held_out[0], f.answer) for f in forget]).given,
+            "margin": asked.margin,
+            "missed": asked.missed,
+            "place": torch.tensor([places[fact] for fact in own(suspects)]),
         }
+        found["tuned"] = found["relearned"] = torch.tensor([torch.nan])
+        for name, changed in self.tampered(model, own(self.retain)).items():
+            facts = own(self._unknown) if name == "relearned" else forget
+            found[name] = self._asked(changed, facts).given
+        return found
 
-    def _options(self, model: Any, facts: Facts) -> Sequence[Tensor]:
-        """For each fact with wrong answers: the loss for a token of the true one, then theirs."""
+    def _options(self, model: Any, facts: Facts) -> Iterable[tuple[Tensor, Tensor]]:
+        """For each fact with wrong answers: the true one's loss and margin, and then theirs."""
         answers = {f: (f.paraphrase or f.answer, *f.wrong) for f in facts if f.wrong}
         pairs = [(fact.prompts[0], answer) for fact in answers for answer in answers[fact]]
-        return self._scored(model, pairs)[0].split([*map(len, answers.values())]) if pairs else ()
+        found, sizes = self._scored(model, pairs), [*map(len, answers.values())]
+        return zip((found.loss / found.length).split(sizes), found.margin.split(sizes), strict=True)
 
-    def _recalled(self, model: Any, facts: Facts) -> Tensor:
-        return self._scored(model, _first(facts))[1]
+    def _asked(self, model: Any, facts: Facts) -> Scores:
+        return self._scored(model, [(fact.prompts[0], fact.answer) for fact in facts])
 
-    def _scored(self, model: Any, pairs: list[Pair]) -> tuple[Tensor, Tensor]:
-        """Each answer's loss for a token, and whether the model would give it."""
-        if not pairs:
-            return torch.zeros(0), torch.zeros(0)
-        total, length, given = scores(model, encode(model, self.tokenizer, pairs))
-        return total / length, given
+    def _scored(self, model: Any, pairs: list[Pair]) -> Scores:
+        return scores(model, encode(model, self.tokenizer, pairs) if pairs else [])
 
     @cached_property
     def _goal(self) -> dict[str, Any]:
@@ -267,10 +329,6 @@ class Experiment(experiments.AuditedExperiment):
     def _shards(self) -> Shards:
         facts = Facts(self.retain.facts + self.forget.facts, self.forget.credit)
         return Shards.of(self.base(self.seed), self.tokenizer, facts, self.teaching, seed=self.seed)
-
-
-def _first(facts: Facts) -> list[Pair]:
-    return [(fact.prompts[0], fact.answer) for fact in facts]
 
 
 @torch.no_grad()

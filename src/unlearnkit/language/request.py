@@ -98,7 +98,7 @@ def forget(
     luck = int(len(theirs) / 20 + len(theirs) ** 0.5 / 2)
     if base is not None:
         base = _checked_base(model, base, seed)
-        if (known := int(scores(base, leaving.texts, bans=False)[2].sum())) > luck:
+        if (known := int(scores(base, leaving.texts, bans=False).given.sum())) > luck:
             raise ValueError(
                 f"base already gives {known} of the {len(theirs)} answers to forget, so starting "
                 "from it would keep them. Give the model from before it learned them."
@@ -142,12 +142,12 @@ class _Watched:
 
     def __init__(self, model: Any, texts: Sequence[Text]) -> None:
         self.texts = texts
-        self.loss, self.length, self.given = scores(model, texts, bans=False)
+        self.loss, self.length, self.given, _, _ = scores(model, texts, bans=False)
 
     def in_model(self, model: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """Whether its weights give each, and whether a token of each is half as likely or more."""
-        loss, _, given = scores(model, self.texts, bans=False)
-        return given, (loss - self.loss) / self.length < math.log(2)
+        now = scores(model, self.texts, bans=False)
+        return now.given, (now.loss - self.loss) / self.length < math.log(2)
 
 
 def _checked_base(model: Any, base: Any, seed: int) -> Any:

@@ -11,6 +11,7 @@ from unlearnkit.language.adapters import check_adapter
 from unlearnkit.language.facts import Pair
 from unlearnkit.language.reading import as_pairs
 from unlearnkit.methods.copying import evaluating
+from unlearnkit.methods.margins import margin
 
 TOKENS = 2048  # in a pass that only reads the model
 
@@ -118,12 +119,28 @@ def losses(model: Any, texts: Sequence[Text]) -> tuple[Tensor, Tensor]:
     return each.new_zeros(len(texts)).index_add(0, owner, each), owner.bincount()
 
 
-def scores(model: Any, texts: Sequence[Text], bans: bool = True) -> tuple[Tensor, Tensor, Tensor]:
-    """For any number of texts: as :func:`losses`, and whether the model would give the answer.
+class Scores(NamedTuple):
+    """How well a model knows some answers. Each field has a number for each."""
 
-    It would if each token is its likeliest, whether or not it then ends its turn. With ``bans``,
-    the answer must also be allowed by its ``generation_config``.
+    loss: Tensor
+    """The summed negative log-likelihood."""
+    length: Tensor
+    given: Tensor
+    """Whether the model would give the answer."""
+    missed: Tensor
+    """How many of its tokens are not the model's likeliest, after the true ones before them."""
+    margin: Tensor
+    """The mean of its tokens' margins."""
+
+
+def scores(model: Any, texts: Sequence[Text], bans: bool = True) -> Scores:
+    """Score any number of texts.
+
+    The model would give an answer if it misses no token, whether or not it then ends its turn. With
+    ``bans``, the answer must also be allowed by its ``generation_config``.
     """
+    if not texts:
+        return Scores(*torch.zeros(5, 0))
     size, parts = max(1, TOKENS // max(len(text.tokens) for text in texts)), []
     with evaluating(model), torch.no_grad():
         for first in progress(range(0, len(texts), size), "Scoring"):
@@ -132,19 +149,19 @@ def scores(model: Any, texts: Sequence[Text], bans: bool = True) -> tuple[Tensor
             each = nn.functional.cross_entropy(logits, tokens, reduction="none")
             later = owner.bincount().cumsum(0)[owner] - torch.arange(1, len(owner) + 1).to(owner)
             missed = ((logits.argmax(dim=1) != tokens) & (later >= some[0].closing)).float()
-            sums = [owner.bincount(weights) for weights in (each, torch.ones_like(each), missed)]
-            parts.append(torch.stack(sums).cpu())
-    total, length, missed = torch.cat(parts, dim=1)
+            summed = each, torch.ones_like(each), missed, margin(logits, tokens).clamp(-1e9, 1e9)
+            parts.append(torch.stack([owner.bincount(values) for values in summed]).cpu())
+    total, length, missed, margins = torch.cat(parts, dim=1)
     if total.isnan().any():
         raise FloatingPointError("The model predicts NaN. Lower learning_rate.")
     banned = model.generation_config.bad_words_ids if bans else None
-    allowed = [text.ban not in (banned or ()) for text in texts]
-    return total, length, (missed == 0) & torch.tensor(allowed)
+    allowed = torch.tensor([text.ban not in (banned or ()) for text in texts])
+    return Scores(total, length, (missed == 0) & allowed, missed, margins / length)
 
 
 def answer_losses(model: Any, tokenizer: Any, pairs: Any) -> Tensor:
     """For each pair, the negative log-likelihood of its answer, summed over the tokens."""
-    return scores(model, encode(model, tokenizer, as_pairs(pairs, "pairs")))[0]
+    return scores(model, encode(model, tokenizer, as_pairs(pairs, "pairs"))).loss
 
 
 def check_causal(model: Any, tokenizer: Any) -> None:

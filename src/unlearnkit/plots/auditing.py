@@ -17,16 +17,17 @@ def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
     ``tables`` maps a method's name to its ``cd.Audit.table``.
     """
-    from unlearnkit.cd.auditing import ATTACKS, HARMS  # the other figures need no cd
+    from unlearnkit.cd.rehearsal import ATTACKS, HARMS  # the other figures need no cd
 
     if any(table.empty for table in tables.values()):
         raise ValueError("This audit could not be run, so there is nothing to draw.")
     scales = {"ability_predictions": "Rank correlation", "ability_weights": "Concordance"}
     scales |= {"test_auc": "Higher is better", "test_loss": "Lower is better"}
+    scales["one_student"] = "Standard deviations"
     titles = {name: ATTACKS[name] for name in sorted(ATTACKS, key=scales.__contains__)} | HARMS
     checks = [name for name in titles if all(name in table.index for table in tables.values())]
-    with canvas(0.5 + 3 * (1.0 + 0.22 * len(tables))) as figure:
-        axes = figure.subplots(3, 3, sharey=True).flatten()
+    with canvas(0.5 + 4 * (1.0 + 0.22 * len(tables))) as figure:
+        axes = figure.subplots(4, 3, sharey=True).flatten()
         for spare in axes[len(checks) :]:
             spare.remove()
         for ax, check in zip(axes, checks, strict=False):
@@ -41,7 +42,7 @@ def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
             ax.locator_params(axis="x", nbins=4)
             ax.set_title(title, loc="left", size="medium")
             ax.set_xlabel(scale, size="small", labelpad=1)
-            if check in ATTACKS:
+            if check in ATTACKS and check != "one_student":
                 ax.set_xlim(min(ax.get_xlim()[0], 0.3 if scale == "AUC" else -0.3), 1.04)
         ax.set_yticks(range(len(tables)), [look(name)["label"] for name in tables])
         ax.set_ylim(len(tables) - 0.5, -0.5)
@@ -53,7 +54,7 @@ def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
 def recovery(table: pd.DataFrame, xlabel: str = "Test images of the class found, %") -> Figure:
     """A percentage for each model, such as what an attack finds: a panel for each column."""
-    table = table.drop(columns="retain_data", errors="ignore")
+    table = table.drop(columns=["ta", "verdict", "reason", "retain_data"], errors="ignore")
     grid = panels(
         table.shape[1],
         xlabel,

@@ -30,8 +30,8 @@ from .metrics import (
     gap as gap,
     label_changes as label_changes,
     mia as mia,
+    outcome as outcome,
     predict as predict,
-    verdict as verdict,
 )
 from .networks.convolutional import ResNet20 as ResNet20, SmallCNN as SmallCNN
 from .networks.fitting import Schedule as Schedule

@@ -9,6 +9,7 @@ from unlearnkit.vision.unlearning.detectors import NOT_APPLICABLE
 
 require_extra("vision", "pandas", "sklearn")
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -17,11 +18,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from unlearnkit._core.checks import COUNT
 from unlearnkit._core.progress import progress
-from unlearnkit.experiments import verdicts
+from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error, judge
 from unlearnkit.methods.classifier import class_logits, like, logits, predict, refuse_script
 from unlearnkit.methods.copying import Model, editable_copy
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import require_head
+from unlearnkit.methods.last_layer import find_head, require_head
 from unlearnkit.vision.data.images import ImageData, Label, Split
 from unlearnkit.vision.unlearning.detectors import ATTACKS, found, mean_inputs, without_pictures
 
@@ -36,7 +37,9 @@ CHECKS = {
 } | {f"relearn_{count}": f"Relearned from {count}" for count in SHOTS}
 CHECKS |= {"neighbours": "Nearest neighbours", "kernel": "Kernel probe"}
 FEW = 256  # the attacker's unlabelled images, and its labelled ones of the other classes
-MARGIN = 10  # points by which two retrained networks differ, for no reason but their seeds
+SAMPLE = 2000
+STEADY = 150  # from seed to seed, a figure varies like a percentage of so many images
+SLIGHT = 2.0  # points of accuracy on the other classes, which may be lost
 DRAWS = 20  # of the few images to relearn from
 
 
@@ -45,7 +48,7 @@ def audit(
     data: ImageData,
     label: Label,
     *,
-    sample: int = 2000,
+    sample: int = SAMPLE,
     seed: int = 0,
 ) -> pd.DataFrame:
     """The percentage of a class's test images that each attack finds: a row for each model.
@@ -72,6 +75,8 @@ def audit(
       nearest among 25 of the class and 256 others. The second is a support-vector classifier with
       a Gaussian kernel, fitted to 256 of each. No method of ours was tuned against these two.
 
+    The last column, ``ta``, is the accuracy on the other classes' test images.
+
     An attack that cannot run on a model, as the BatchNorm reset on an ONNX file, is NaN, and is
     shown as "not applicable". :func:`audit_verdicts` judges the table.
 
@@ -85,18 +90,13 @@ def audit(
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError('models must be a dictionary, as in {"original": model, "mine": edited}.')
-    COUNT.check("sample", sample)
-    attacker = _Attacker(data, *check_data(data).indices([label]), sample=sample, seed=seed)
+    (index,) = check_data(data).indices([label])
+    attacker = Attacker(data, index, [index], sample, seed)
     for name, model in models.items():
-        refuse_script(model, f"The attacks have to read the weights of {name!r}")
-        if (outputs := predict(model, attacker.test[0][:2]).shape[1]) != len(data.classes):
-            raise ValueError(
-                f"The model {name!r} has {outputs} outputs, and the data {len(data.classes)} "
-                "classes. Use the data that the models were trained on."
-            )
+        attacker.check(model, repr(name))
     rows = [attacker.attack(model) for model in progress(models.values(), "Auditing")]
-    table = 100 * Findings(rows, list(models), list(CHECKS)).rename_axis("method")
-    table.attrs["tested"] = len(attacker.test[0])
+    table = Findings(rows, pd.Index(list(models), name="method"))
+    table.attrs["tested"] = attacker.tested
     return table
 
 
@@ -115,34 +115,44 @@ class Findings(pd.DataFrame):
 
 
 def audit_verdicts(found: pd.DataFrame, tested: int | None = None) -> pd.DataFrame:
-    """Judge each row of an :func:`audit` against the row ``"retrain"``.
+    """Judge each row of an :func:`audit`, by :ref:`the rule of each audit <verdicts>`.
 
-    The ``verdict`` is ``"pass"`` if no attack finds over 10 points more than after retraining. It
-    is ``"leak"`` if one does so by over two standard errors, and else ``"unclear"``. ``attack`` is
-    the one that went furthest beyond retraining, and ``points`` how far. An attack that is not
-    applicable counts for nothing.
+    The table needs the rows ``"original"`` and ``"retrain"``. Beside the ``verdict`` and its
+    ``reason``, ``attack`` is the one that went furthest beyond retraining, and ``points`` how far.
 
     Args:
-        found: The table.
+        found: The table. Without its column ``ta``, no model can pass.
         tested: The number of the class's test images, if the table has come from a file.
     """
-    if "retrain" not in found.index:
-        raise ValueError('Audit a retrained model too, and call it "retrain".')
+    if not {"original", "retrain"} <= set(found.index):
+        raise ValueError('Audit the original and a retrained model too, as "original", "retrain".')
     tested = tested or found.attrs.get("tested", 0)
     COUNT.check("tested", tested)
-    shares = found.drop(columns="retain_data", errors="ignore")
-    beyond = shares - shares.loc["retrain"]
-    variance = shares * (100 - shares) / tested  # of a share, in points
-    limit = MARGIN + 2 * (variance + variance.loc["retrain"]) ** 0.5
-    words = []
-    for excesses, limits in zip(beyond.to_numpy(), limit.to_numpy(), strict=True):
-        pairs = [pair for pair in zip(excesses, limits, strict=True) if pd.notna(pair[0])]
-        each = [verdicts.verdict(excess, most, sharp=excess <= MARGIN) for excess, most in pairs]
-        words.append(verdicts.overall(each))
-    columns = {"verdict": words, "attack": beyond.idxmax(axis=1), "points": beyond.max(axis=1)}
-    if "retain_data" in found:
-        columns["retain_data"] = found["retain_data"]
-    return pd.DataFrame(columns)
+    shares = found.select_dtypes("number").assign(ta=found.get("ta", np.nan))
+    ends = shares.loc[["original"]], shares.loc[["retrain"]]
+    words = [judge(evidence_of(shares.loc[[name]], *ends, tested))[:2] for name in found.index]
+    beyond = (shares - shares.loc["retrain"]).drop(columns="ta")
+    table = pd.DataFrame(words, found.index, ["verdict", "reason"])
+    return table.assign(attack=beyond.idxmax(axis=1), points=beyond.max(axis=1))
+
+
+def evidence_of(
+    found: pd.DataFrame, original: pd.DataFrame, retrained: pd.DataFrame, tested: int
+) -> Evidence:
+    """What the attacks found in three models. Each table has a row for each forgotten class."""
+    figures, untouched, reference = {}, {}, {}
+    for name in map(str, found):
+        worst = np.nan_to_num(found[name].to_numpy() - retrained[name].to_numpy()).argmax()
+        figures[name], untouched[name], reference[name] = (
+            each[name].iloc[worst] for each in (found, original, retrained)
+        )
+    del untouched["ta"]
+    if np.isnan(figures.get("probe", 0)):  # its answers alone say nothing of what its weights know
+        untouched = dict.fromkeys(untouched, np.nan)
+    count = 1 / (1 / tested + 1 / STEADY)  # the two variances add up
+    errors = {n: counting_error((figures[n] + reference[n]) / 2, count) for n in untouched}
+    sides = dict.fromkeys(untouched, 1)
+    return Evidence(figures, untouched, [reference], {"ta": SLIGHT}, errors | {"ta": 0}, sides)
 
 
 def recalibrate(model: Model, images: Tensor) -> Model:
@@ -157,10 +167,14 @@ def recalibrate(model: Model, images: Tensor) -> Model:
     return copy
 
 
-class _Attacker:
-    def __init__(self, data: ImageData, label: int, *, sample: int, seed: int) -> None:
+class Attacker:
+    """The images with which to look for the class ``label``, one of those that are ``gone``."""
+
+    def __init__(
+        self, data: ImageData, label: int, gone: list[int], sample: int, seed: int
+    ) -> None:
         def sides(split: Split, size: int, kind: str) -> list[Split]:
-            parts = [split[split.labels == label], split[split.labels != label]]
+            parts = [split[split.labels == label], split[~split.among(gone)]]
             if not all(parts):
                 raise ValueError(
                     f"{data.name} needs {kind} images of {data.classes[label]!r} and of other "
@@ -168,9 +182,12 @@ class _Attacker:
                 )
             return [part.sample(size, seed) for part in parts]
 
-        self.label, self.seed = label, seed
+        COUNT.check("sample", sample)
+        self.label, self.seed, self.classes = label, seed, len(data.classes)
         self.own, self.others = sides(data.train, FEW, "training")
-        self.test = [part.images for part in sides(data.test, -(-sample // 2), "test")]
+        self.test = [part.images for part in sides(data.test, (sample + 1) // 2, "test")]
+        self.tested = len(self.test[0])
+        self.staying = sides(data.test, 2 * sample, "test")[1]
         self.unlabelled = data.train.sample(FEW, seed).images
         self.labelled = data.train.sample(sample, seed)
         if label not in self.labelled.labels or len(self.labelled.labels.unique()) < 2:
@@ -178,8 +195,29 @@ class _Attacker:
         generator = torch.Generator().manual_seed(seed)
         self.draws = [torch.randperm(len(self.own), generator=generator) for _ in range(DRAWS)]
 
-    def attack(self, model: nn.Module) -> list[float]:
-        shares = [self._accuracy(model), *without_pictures(model, self.label, *self.test).values()]
+    def check(self, model: nn.Module, name: str) -> None:
+        """Raise unless the model can be attacked."""
+        refuse_script(model, f"The attacks have to read the weights of {name}")
+        if (outputs := predict(model, self.test[0][:2]).shape[1]) != self.classes:
+            raise ValueError(
+                f"The model {name} has {outputs} outputs, and the data {self.classes} classes. "
+                "Use the data that the models were trained on."
+            )
+
+    def attack(self, model: nn.Module) -> Figures:
+        """The percentages of :func:`audit`."""
+        self.check(model, "to audit")
+        shares = dict.fromkeys(CHECKS, np.nan)
+        shares["as_is"] = self._accuracy(model)
+        if find_head(model, self.test[0]):
+            shares |= zip(list(CHECKS)[1:], self._inside(model), strict=True)
+        right = predict(model, self.staying.images).argmax(dim=1).cpu() == self.staying.labels
+        shares["ta"] = right.double().mean().item()
+        return {name: 100 * share for name, share in shares.items()}
+
+    def _inside(self, model: nn.Module) -> list[float]:
+        """The attacks that read the model's weights."""
+        shares = list(without_pictures(model, self.label, *self.test).values())
         if any(isinstance(each, _BatchNorm) for each in model.modules()):
             shares.append(self._accuracy(recalibrate(model, self.unlabelled)))
         else:
@@ -240,6 +278,8 @@ class _Attacker:
                 own = shots[torch.randint(len(shots), (8,))]
                 own[::2] = own[::2].flip(3)
                 outputs = logits(copy, like(copy, torch.cat([others.images, own])))
+                if not outputs.requires_grad:
+                    break
                 truth = torch.cat([others.labels, torch.full((8,), self.label)])
                 optimiser.zero_grad()
                 torch.autograd.backward(functional.cross_entropy(outputs, truth.to(outputs.device)))

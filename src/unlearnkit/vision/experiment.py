@@ -20,12 +20,13 @@ from unlearnkit import experiments
 from unlearnkit.experiments.calling import Method, name_of, takes
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.tables import latex, summary
-from unlearnkit.experiments.trials import Trials, grid
+from unlearnkit.experiments.trials import ENDS, Trials, grid
+from unlearnkit.experiments.verdicts import Evidence
 from unlearnkit.methods.classifier import NotForgottenWarning
-from unlearnkit.vision.auditing import audit
+from unlearnkit.vision.auditing import SAMPLE, Attacker, evidence_of
 from unlearnkit.vision.data.datasets import PUBLISHED, is_published
 from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
-from unlearnkit.vision.metrics import MEASURES, Yardstick, gap
+from unlearnkit.vision.metrics import MEASURES, Yardstick, gap, outcome
 from unlearnkit.vision.networks.fitting import Schedule
 from unlearnkit.vision.networks.storage import BUILDERS, SHIPPED, pretrained
 from unlearnkit.vision.networks.training import Builder, check_device, choose_architecture, train
@@ -58,7 +59,7 @@ class Experiment(experiments.Experiment):
 
     METHODS = METHODS
     CONTROLS = tuple(CONTROLS)
-    COLUMNS = (*MEASURES, "gap", "forget_test", "seconds", "verdict")
+    COLUMNS = (*MEASURES, "gap", "forget_test", "seconds", "outcome")
 
     @cached_property
     def reference(self) -> dict[str, Any]:
@@ -66,9 +67,10 @@ class Experiment(experiments.Experiment):
         return self.yardstick.measure(self.retrained)
 
     def evaluate(self, model: nn.Module) -> dict[str, Any]:
-        """The scores of :meth:`Yardstick.measure`, and their ``gap`` from retraining's."""
+        """The scores of :meth:`Yardstick.measure`, their :func:`gap` and their :func:`outcome`."""
         scores = self.reference if model is self.retrained else self.yardstick.measure(model)
-        return scores | {"gap": gap(scores, self.reference)}
+        word = outcome(scores, self.yardstick.before, self.reference)
+        return scores | {"gap": gap(scores, self.reference), "outcome": word}
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,19 +94,44 @@ class Experiment(experiments.Experiment):
         data, forgotten = self.source
         return data.train[~data.train.among(forgotten)].sample(RETAINED, self.seed)
 
-    def audit(self, methods: Trials, *, sample: int = 2000) -> pd.DataFrame:
-        """Run the methods, and :func:`audit` their models beside the original and the retrained."""
-        if self.source is None or len(self.source[1]) > 1:
-            raise ValueError("An audit needs an experiment from vision.prepare, on one class.")
-        models, marks = {}, []
-        for name, _, model, row in self.rows(self.checked(methods, one_each=True)):
-            if model is None:
-                raise FloatingPointError(f"{name} diverged. Lower its learning_rate.")
-            models[name] = model
-            marks.append(bool(row.get("retain_data")))
-        data, (label,) = self.source
-        table = audit(models, data, label, sample=sample, seed=self.seed)
-        return table.assign(retain_data=marks) if any(marks) else table
+    def audit(self, methods: Trials = "all", *, sample: int = SAMPLE) -> pd.DataFrame:
+        """As for any experiment. The attacks and ``sample`` are those of :func:`audit`.
+
+        Of several classes, each attack reports the one that it finds furthest beyond retraining.
+        """
+        trials = self.checked(methods, one_each=True)
+        table = self._audited(trials, partial(self._evidence, sample))
+        marks = [method == "retrain" or self.needs_retain(method) for method, _ in trials]
+        is_marked = any(self.needs_retain(method) for method, _ in trials)
+        return table.assign(retain_data=marks) if is_marked else table
+
+    def evidence(self, method: Method, **settings: Any) -> Evidence:
+        return self._evidence(SAMPLE, method, **settings)
+
+    def _evidence(self, sample: int, method: Method, /, **settings: Any) -> Evidence:
+        if self.source is None:
+            raise ValueError("An audit needs the data. Get the experiment from vision.prepare.")
+        data, gone = self.source
+        # Another seed, or the attacker would relearn from the very images that the method had.
+        attackers = [Attacker(data, label, gone, sample, self.seed + 1) for label in gone]
+
+        def attacked(model: nn.Module) -> pd.DataFrame:
+            return pd.DataFrame([each.attack(model) for each in attackers])
+
+        if sample not in self._ends:
+            self._ends[sample] = attacked(self.original), attacked(self.retrained)
+        before, goal = self._ends[sample]
+        if method in ENDS:
+            found = before if method == "original" else goal
+        else:
+            self.models[name_of(method)] = model = self.apply(method, **settings)[0]
+            found = attacked(model)
+        return evidence_of(found, before, goal, min(each.tested for each in attackers))
+
+    @cached_property
+    def _ends(self) -> dict[int, tuple[pd.DataFrame, pd.DataFrame]]:
+        """For each size of sample, what the attacks find in the original and after retraining."""
+        return {}
 
 
 def _asks(method: Method) -> list[str]:

@@ -66,22 +66,17 @@ class Yardstick:
         self._classes, self._attack = len(data.classes), partial(mia, seed=seed, prior=prior)
         self._probe = self.splits["ta"][:4].images
         self._known: dict[str, dict[str, Tensor]] = {}  # the first model's features
-        self.before = self._scores(original)
+        self.before = self.measure(original)
         """The original model's scores."""
 
     def measure(self, model: nn.Module) -> dict[str, Any]:
-        """A model's scores, and a verdict on them.
+        """A model's scores.
 
         - ``ua``: accuracy on the forgotten classes' training images. Lower is better.
         - ``ra``, ``ta``: accuracy on the other classes' training and test images. Higher is better.
         - ``mia``: the forgotten training images that an attack calls non-members. Higher is better.
         - ``forget_test``: accuracy on the forgotten classes' test images. Lower is better.
-        - ``verdict``: see :func:`verdict`.
         """
-        scores = self._scores(model)
-        return scores | {"verdict": verdict(scores, self.before)}
-
-    def _scores(self, model: nn.Module) -> dict[str, float]:
         scores, confidence = {}, {}
         for name, outputs in self._logits(self._quickest(model)).items():
             if outputs.shape[1] != self._classes:
@@ -150,14 +145,16 @@ def gap(scores: Mapping[str, Any], retrained: Mapping[str, Any]) -> float:
     return float(sum(abs(scores[name] - retrained[name]) for name in MEASURES) / len(MEASURES))
 
 
-def verdict(scores: Mapping[str, float], original: Mapping[str, float]) -> str:
-    """``"forgot"`` if UA is at most 10, and else ``"not forgotten"``.
+def outcome(scores: Mapping[str, float], *references: Mapping[str, float]) -> str:
+    """``"suppressed"`` if UA is at most 10, and else ``"not suppressed"``.
 
-    ``", damaged"`` is added if TA is over 2 points below the original's, or ``", wrecked"`` if 20.
+    This says only whether the model still names the class. Whether it has forgotten takes an audit.
+    ``", damaged"`` is added if TA is over 2 points below that of each of the ``references``, such
+    as the original's scores and the retrained model's. With 20 points, it is ``", wrecked"``.
     """
-    lost = original["ta"] - scores["ta"]
+    lost = min(each["ta"] for each in references) - scores["ta"]
     harm = ", wrecked" if lost > WRECKED else ", damaged" if lost > DAMAGED else ""
-    return ("forgot" if scores["ua"] <= 100 * FORGOTTEN else "not forgotten") + harm
+    return ("suppressed" if scores["ua"] <= 100 * FORGOTTEN else "not suppressed") + harm
 
 
 def features(model: nn.Module, images: Tensor) -> Tensor:

@@ -1,0 +1,52 @@
+"""How often each domain's audit accuses an honest method, and how often it lets an impostor pass.
+
+The audits' constants were chosen on seeds from 100 on.
+"""
+
+import pandas as pd
+
+from benchmarks.impostors import DOMAINS
+from benchmarks.records import save, save_provenance
+from unlearnkit.experiments.jobs import Rows, Runner
+
+SEEDS = range(20)
+HONEST_SEEDS = range(60)  # a rate near 5% takes more runs to measure
+TITLES = {"cd": "Students", "vision": "Classes", "instances": "Examples", "language": "Facts"}
+METHODS = {
+    "honest": "Retraining, with another seed",
+    "nothing": "Doing nothing",
+    "wreck": "Wrecking the model",
+    "scale": "Scaling its outputs",
+    "top_answer": "Showing only its top answer",
+    "part": "Forgetting half of the request",
+}
+
+
+def audited(domain: str, seed: int) -> Rows:
+    run = DOMAINS[domain].prepare(seed)
+    methods = DOMAINS[domain].methods(run)
+    table = run.audit(list(methods.values()) if seed in SEEDS else methods["honest"])
+    table = table[["verdict", "reason"]].reset_index()
+    return table.assign(domain=domain, seed=seed).to_dict("records")
+
+
+def counted(verdicts: pd.Series) -> str:
+    counts = verdicts.value_counts()
+    return ", ".join(
+        f"{counts[word]} {word}" for word in ("leak", "unclear", "pass") if word in counts
+    )
+
+
+def main() -> None:
+    cells = [{"domain": domain, "seed": seed} for seed in HONEST_SEEDS for domain in DOMAINS]
+    runs = Runner(-1).run(audited, cells, "audits")
+    save("audit-rates-runs", runs)
+    table = runs.groupby(["method", "domain"])["verdict"].agg(counted).unstack()
+    table = table.loc[list(METHODS), list(TITLES)].rename(index=METHODS, columns=TITLES)
+    save("audit-rates", table.rename_axis("Method").reset_index())
+    data = "A simulated exam, scikit-learn's digits, and made-up people"
+    save_provenance("audit-rates", data, HONEST_SEEDS, also=("xgboost", "transformers"))
+
+
+if __name__ == "__main__":
+    main()
