@@ -37,9 +37,9 @@ def test_each_attention_map_lies_on_its_image():
 
 def test_only_a_clean_success_is_a_filled_point():
     table = pd.DataFrame(
-        [(9, 1, 5, "forgot, damaged"), (2, None, 1, "forgot"), (3, 1, np.nan, "diverged")],
+        [(9, 1, 5, "suppressed, damaged"), (2, None, 1, "suppressed"), (3, 1, np.nan, "diverged")],
         ["bs", "clue-dependable", "ga"],
-        ["wall_s", "spread", "gap", "verdict"],
+        ["wall_s", "spread", "gap", "outcome"],
     )
     (ax,) = plots.gap_against_latency(table).axes
     assert [(t.get_text(), t.xy) for t in ax.texts] == [
@@ -48,6 +48,8 @@ def test_only_a_clean_success_is_a_filled_point():
     ]
     faces = [to_hex(each.lines[0].get_markerfacecolor()) for each in ax.containers]
     assert faces == ["#d55e00", "#ffffff"]
+    legend = ax.get_legend_handles_labels()[1]
+    assert legend == ["Suppressed, with no damage", "Not suppressed, or damaged"]
 
 
 def test_class_names_are_not_read_as_mathematics():

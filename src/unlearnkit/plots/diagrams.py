@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
-from unlearnkit.plots.style import FORGET, GREY, INK, STRANGER, canvas, look
+from unlearnkit.plots.style import FORGET, GREY, INK, STRANGER, chart, look
 
 _ORIGINAL, _RETRAINED, _HIF = (look(name)["color"] for name in ("original", "retrain", "hif"))
 
@@ -121,15 +120,12 @@ def protocol() -> Figure:
         "First non-members": (STRANGER, "", "non-members:\nfit the attack"),
         "Second non-members": (STRANGER, "", "non-members:\nscore the attack"),
     }
-    with canvas(3.2) as figure:
-        ax = figure.subplots()
+    with chart(3.2) as (figure, ax):
         for y, (colour, *uses) in enumerate(rows.values()):
             for left, width, use in zip((0, 0.7), (0.69, 0.3), uses, strict=True):
                 fill = to_rgba(colour, 0.3 if use else 0)
-                ax.add_patch(
-                    Rectangle((left, y - 0.45), width, 0.9, facecolor=fill, edgecolor=colour)
-                )
-                ax.text(left + width / 2, y, use or "never used", ha="center", va="center")
+                bar = ax.barh(y, width, 0.9, left, color=fill, edgecolor=colour)
+                ax.bar_label(bar, [use or "never used"], label_type="center")
         ax.set(xlim=(-0.01, 1.01), ylim=(3.5, -0.5))
         ax.set_yticks(range(4), list(rows))
         ax.set_xticks(
@@ -178,8 +174,12 @@ def shadow_models() -> Figure:
             "test": (0.92, 0.49, "Which fits the\nreal model's\nmargin?", GREY),
         },
         [
-            *(("with", "forget", ""), ("forget", "in", ""), ("in", "test", "")),
-            *(("without", "others", ""), ("others", "out", ""), ("out", "test", "")),
+            ("with", "forget", ""),
+            ("forget", "in", ""),
+            ("in", "test", ""),
+            ("without", "others", ""),
+            ("others", "out", ""),
+            ("out", "test", ""),
         ],
     )
 
@@ -193,8 +193,7 @@ def _flow(
 
     An arrow labelled with a question is a comparison, and points both ways.
     """
-    with canvas(height) as figure:
-        ax = figure.subplots()
+    with chart(height) as (figure, ax):
         ax.set_axis_off()
         drawn = {}
         for key, (x, y, text, colour) in boxes.items():
@@ -202,8 +201,14 @@ def _flow(
             drawn[key] = ax.text(x, y, text, ha="center", va="center", bbox=box).get_bbox_patch()
         for start, end, label in arrows:
             (x0, y0), (x1, y1) = boxes[start][:2], boxes[end][:2]
-            ends = {"patchA": drawn[start], "patchB": drawn[end], "shrinkA": 3, "shrinkB": 3}
-            arrow = {"arrowstyle": "<|-|>" if label.endswith("?") else "-|>", "color": INK} | ends
+            arrow = {
+                "arrowstyle": "<|-|>" if label.endswith("?") else "-|>",
+                "color": INK,
+                "patchA": drawn[start],  # it stops short of the two boxes
+                "patchB": drawn[end],
+                "shrinkA": 3,
+                "shrinkB": 3,
+            }
             ax.annotate("", (x1, y1), (x0, y0), arrowprops=arrow, zorder=4)
             if x0 == x1:
                 ax.text(x0 + 0.015, (y0 + y1) / 2, label, va="center", style="italic")

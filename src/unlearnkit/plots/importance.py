@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unlearnkit.methods.hif import layers
-from unlearnkit.plots.style import GREY, INK, PALE, canvas, look, panels, plain
+from unlearnkit.plots.style import GREY, INK, PALE, chart, legend_above, look, panels, plain
 
 _HIF, _FIM = look("hif")["color"], look("fim")["color"]
 
@@ -30,18 +30,17 @@ def importance_map(
                 [torch.cat([side[n].flatten() for n in names]).cpu() for side in (retain, forget)]
             )
             values = np.random.default_rng(0).permutation(values, axis=1)[:, :5000]
-            selected = values[1] > alpha * values[0]
+            colours = np.where(values[1] > alpha * values[0], _FIM, GREY)
             positive = values[values > 0] if values.any() else np.ones(1)
-            edge = np.array([positive.min() / 10, positive.max() * 3])
-            x, y = np.maximum(values, edge[0])
-            ax.scatter(x, y, s=6, c=np.where(selected, _FIM, GREY), alpha=0.6, linewidths=0)
-            ax.plot(edge, alpha * edge, color=INK, linewidth=0.8, label=f"Ratio {alpha:g}")
-            ax.plot(edge, edge, ":", color=INK, linewidth=0.8, label="Equal importances")
-            limits = (edge[0] / 2, edge[1])
+            low, high = ends = np.array([positive.min() / 10, positive.max() * 3])
+            ax.scatter(*values.clip(min=low), s=6, c=colours, alpha=0.6, linewidths=0)
+            ax.plot(ends, alpha * ends, color=INK, linewidth=0.8, label=f"Ratio {alpha:g}")
+            ax.plot(ends, ends, ":", color=INK, linewidth=0.8, label="Equal importances")
+            limits = (low / 2, high)
             ax.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title=plain(layer))
             ax.tick_params(labelsize=8)
             ax.minorticks_off()
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+        legend_above(figure)
         return figure
 
 
@@ -50,8 +49,7 @@ def shrinkage(
 ) -> Figure:
     """A few noisy estimates, each with an arrow to its smoothed value, beside the true values."""
     x = np.arange(1, len(truth) + 1)
-    with canvas(3.1) as figure:
-        ax = figure.subplots()
+    with chart(3.1) as (figure, ax):
         ax.axhline(noisy.mean(), color=PALE, linewidth=3, zorder=0, label="Mean of the estimates")
         ax.scatter(x, truth, marker="_", s=300, color=INK, label="Truth")
         ax.scatter(x, noisy, color=_FIM, marker="s", label="Noisy estimate")
@@ -59,20 +57,19 @@ def shrinkage(
         for at, start, end in zip(x, noisy, smoothed, strict=True):
             ax.annotate("", (at, end), (at, start), arrowprops={"arrowstyle": "->", "color": GREY})
         ax.set(xlabel="Parameter", ylabel="Importance", xticks=x)
-        figure.legend(loc="outside upper center", ncols=4)
+        legend_above(figure)
         return figure
 
 
 def risk_curves(risks: pd.DataFrame) -> Figure:
     """Total squared error by β, from the columns ``simulated``, ``theorem`` and ``paper``."""
-    with canvas(3.3) as figure:
-        ax = figure.subplots()
+    with chart(3.3) as (figure, ax):
         ax.axhline(risks["theorem"].iloc[0], color=PALE, linewidth=3, label="No smoothing")
         ax.plot(risks["theorem"], color=_HIF, label="With the cross term")
         ax.plot(risks["paper"], "--", color=GREY, label="Without it")
         ax.plot(risks["simulated"], "o", color=INK, markersize=4, label="Simulation")
         ax.set(xlabel="Smoothing β", ylabel="Total squared error")
-        figure.legend(loc="outside upper center", ncols=4)
+        legend_above(figure)
         return figure
 
 

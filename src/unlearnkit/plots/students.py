@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
@@ -19,7 +20,10 @@ from unlearnkit.plots.style import (
     STRANGER,
     SYMBOLS,
     canvas,
+    chart,
+    legend_above,
     look,
+    name_rows,
     panels,
     plain,
 )
@@ -27,19 +31,23 @@ from unlearnkit.plots.style import (
 if TYPE_CHECKING:
     from unlearnkit.cd import Exam
 _MEASURES = {"mia_auc": "MIA AUC", "auc": "Test AUC", "acc": "Test accuracy"}
-_RATIOS = ((INK, "o", "-"), ("#0072b2", "s", "--"), ("#e69f00", "^", ":"))
+_RATIOS = ((INK, "o-"), ("#0072b2", "s--"), ("#e69f00", "^:"))
 
 
 def exam_overview(data: "Exam") -> Figure:
     """The Q-matrix, beside a histogram of the students' mean scores."""
-    with canvas(max(3.0, 1.2 + 0.2 * len(data.skills))) as figure:
-        left, right = figure.subplots(1, 2, width_ratios=(3, 2))
-        q_matrix = pd.DataFrame(
-            data.q_matrix.T, [plain(s) for s in data.skills], [plain(i) for i in data.items]
+    q_matrix = pd.DataFrame(data.q_matrix.T, data.skills, data.items)
+    height = max(3.0, 1.2 + 0.2 * len(data.skills))
+    with chart(height, 1, 2, width_ratios=(3, 2)) as (figure, (left, right)):
+        sns.heatmap(
+            q_matrix.rename(index=plain, columns=plain),
+            cmap=["#eeeeee", INK],
+            cbar=False,
+            linewidths=0.5,
+            xticklabels=max(1, len(data.items) // 7),
+            yticklabels=True,
+            ax=left,
         )
-        every = max(1, len(data.items) // 7)
-        options = {"cbar": False, "linewidths": 0.5, "xticklabels": every, "yticklabels": True}
-        sns.heatmap(q_matrix, cmap=["#eeeeee", INK], ax=left, **options)
         left.tick_params(labelsize=9, labelrotation=0)
         left.set(xlabel="Item", title="Skills that each item needs")
         edges = (np.arange(len(data.items) + 2) - 0.5) / len(data.items)  # a bar for each total
@@ -50,11 +58,10 @@ def exam_overview(data: "Exam") -> Figure:
 
 def learning_curve(curve: pd.DataFrame) -> Figure:
     """The two losses of ``cd.learning_curve``, with the best epoch marked."""
-    with canvas(3.2) as figure:
-        ax = figure.subplots()
+    with chart(3.2) as (figure, ax):
         ax.plot(curve["training"], "o--", color=GREY, label="Training answers")
         ax.plot(curve["held_out"], "o-", color=INK, label="Held-out answers")
-        best = curve.index[int(curve["held_out"].argmin())]
+        best = curve["held_out"].idxmin()
         ax.axvline(best, color=PALE, linewidth=8, zorder=0, label="Best epoch")
         ax.set(xlabel="Epoch", ylabel="Mean cross-entropy")
         ax.locator_params(axis="x", integer=True)
@@ -92,45 +99,49 @@ def profiles(diagnoses: Mapping[str, pd.DataFrame]) -> Figure:
     angles = np.linspace(0, 2 * np.pi, first.shape[1] + 1)
     reach = max(float(abs(table.to_numpy() - 0.5).max()) for table in diagnoses.values())
     ring = min(0.5, math.ceil(reach / 0.05) * 0.05) or 0.05
-    named = [(k, skill) for k, skill in enumerate(first.columns, 1) if skill != f"skill {k}"]
-    numbered = (f"{k} {plain(skill)}" for k, skill in named)
-    key = textwrap.wrap(",  ".join(name.replace(" ", "\u00a0") for name in numbered), 112)
-    with canvas(3.9 + 0.16 * len(key)) as figure:
-        axes = figure.subplots(1, len(first), subplot_kw={"polar": True}, squeeze=False)[0]
-        for row, (ax, student) in enumerate(zip(axes, first.index, strict=True)):
+    rings = [0.5 - ring, 0.5, 0.5 + ring]
+    named = [  # with no-break spaces, so that a line of the key ends between two skills
+        f"{k} {plain(skill)}".replace(" ", "\u00a0")
+        for k, skill in enumerate(first.columns, 1)
+        if skill != f"skill {k}"
+    ]
+    key = textwrap.wrap(",  ".join(named), 112)
+    with chart(3.9 + 0.16 * len(key), 1, len(first), subplot_kw={"polar": True}) as (figure, _):
+        for row, ax in enumerate(figure.axes):
             for name, table in diagnoses.items():
-                mastery = table.to_numpy()[row]
-                ax.plot(angles, np.append(mastery, mastery[0]), linewidth=2, **look(name))
+                loop = np.resize(table.iloc[row], len(angles))  # it ends where it began
+                ax.plot(angles, loop, linewidth=2, **look(name))
             ax.set_xticks(angles[:-1], range(1, len(angles)), fontsize=8)
-            rings = [0.5 - ring, 0.5, 0.5 + ring]
             ax.set_yticks(rings, [f"{r:.2f}" for r in rings], fontsize=8, color=GREY)
-            ax.set(theta_offset=np.pi / 2, theta_direction=-1, rlabel_position=180 / first.shape[1])
-            ax.set(ylim=(0.5 - 1.6 * ring, 0.5 + 1.25 * ring), title=f"Student {plain(student)}")
+            ax.set(
+                theta_offset=np.pi / 2,
+                theta_direction=-1,
+                rlabel_position=180 / first.shape[1],
+                ylim=(0.5 - 1.6 * ring, 0.5 + 1.25 * ring),
+                title=f"Student {plain(first.index[row])}",
+            )
             ax.tick_params(axis="x", pad=-2)
             ax.grid(color=PALE)
             ax.spines["polar"].set_color(PALE)
-        legend = axes[0].get_legend_handles_labels()
-        figure.legend(*legend, loc="outside upper center", ncols=len(diagnoses))
+        legend_above(figure)
         figure.supxlabel("\n".join(["Radius: mastery. Spokes: skills.", *key]), fontsize=8.5)
         return figure
 
 
 def comparison(table: pd.DataFrame) -> Figure:
     """The test AUC and MIA AUC of each model in a ``cd.study`` table, against retraining's."""
-    looks = [look(name) for name in table.index]
+    colours = [look(name)["color"] for name in table.index]
     labels = {"auc": "Test AUC (higher is better)", "mia_auc": "MIA AUC (best near retraining)"}
-    with canvas(1.0 + 0.42 * len(table)) as figure:
-        axes = figure.subplots(1, 2, sharey=True)
-        for ax, (column, label) in zip(axes, labels.items(), strict=True):
-            values = table[column].to_numpy()
-            ax.axvline(table[column]["retrain"], **look("retrain"))
-            ax.scatter(values, range(len(table)), s=70, c=[each["color"] for each in looks])
-            for y, value in enumerate(values):
-                text = ax.annotate(f"{value:.3f}", (value, y), (9, -4), textcoords="offset points")
-                text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 1})
-            ax.set(xlabel=label, xlim=(values.min() - 0.03, values.max() + 0.06))
-        axes[0].set_yticks(range(len(table)), [each["label"] for each in looks])
-        axes[0].set_ylim(len(table) - 0.5, -0.5)
+    white = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    with chart(1.0 + 0.42 * len(table), 1, 2, sharey=True) as (figure, axes):
+        for ax, column in zip(axes, labels, strict=True):
+            values = table[column]
+            ax.axvline(values["retrain"], **look("retrain"))
+            ax.scatter(values, range(len(table)), s=70, c=colours)
+            for y, x in enumerate(values):
+                ax.annotate(f"{x:.3f}", (x, y), (9, -4), textcoords="offset points", bbox=white)
+            ax.set(xlabel=labels[column], xlim=(values.min() - 0.03, values.max() + 0.06))
+        name_rows(axes[0], table.index)
         return figure
 
 
@@ -140,19 +151,22 @@ def sensitivity(sweep: pd.DataFrame, table: pd.DataFrame) -> Figure:
     ``sweep`` has the columns ``setting``, ``value``, ``mia_auc``, ``auc`` and ``acc``.
     """
     settings = sweep.groupby("setting", sort=False)
-    with canvas(6) as figure:
-        axes = figure.subplots(3, settings.ngroups, sharex="col", sharey="row", squeeze=False)
+    with chart(6, 3, settings.ngroups, sharex="col", sharey="row", squeeze=False) as (figure, axes):
         for row, (measure, label) in zip(axes, _MEASURES.items(), strict=True):
-            for ax, (_, points) in zip(row, settings, strict=True):
+            for ax, (setting, points) in zip(row, settings, strict=True):
                 for name in ("original", "retrain"):
                     ax.axhline(table[measure][name], **look(name))
-                ax.plot(range(len(points)), points[measure], marker="o", **look("hif"))
-                ax.set_xticks(range(len(points)), [f"{v:g}" for v in points["value"]], fontsize=9)
-            row[0].set_ylabel(label)
-        for ax, (setting, _) in zip(axes[-1], settings, strict=True):
-            ax.set_xlabel(SYMBOLS[str(setting)])
-        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+                ax.plot(points[measure].to_numpy(), marker="o", **look("hif"))
+                _label_setting(ax, str(setting), points, label)
+        legend_above(figure)
         return figure
+
+
+def _label_setting(ax: Axes, setting: str, points: pd.DataFrame, ylabel: str) -> None:
+    """Space a setting's values evenly. Only the panels at the grid's edge are labelled."""
+    ax.set_xticks(range(len(points)), [f"{value:g}" for value in points["value"]], fontsize=9)
+    ax.set(xlabel=SYMBOLS[setting], ylabel=ylabel)
+    ax.label_outer()
 
 
 def predictions_by_item(answers: pd.DataFrame, models: list[str]) -> Figure:
@@ -165,18 +179,17 @@ def predictions_by_item(answers: pd.DataFrame, models: list[str]) -> Figure:
     jitter = np.random.default_rng(0).uniform(-0.1, 0.1, len(answers))
     x = position + np.where(member, -0.18, 0.18) + jitter
     groups = (("Forget group", member, FORGET, "o"), ("Non-members", ~member, STRANGER, "s"))
-    with canvas(1.0 + 1.7 * len(models)) as figure:
-        axes = figure.subplots(len(models), sharex=True, sharey=True, squeeze=False)[:, 0]
-        for ax, name in zip(axes, models, strict=True):
+    with chart(1.0 + 1.7 * len(models), len(models), sharex=True, sharey=True) as (figure, _):
+        for ax, name in zip(figure.axes, models, strict=True):
             for label, rows, colour, marker in groups:
-                dots = {"s": 7, "color": colour, "marker": marker, "linewidths": 0}
-                ax.scatter(x[rows], answers[name][rows], label=label, **dots)
+                ax.scatter(
+                    x[rows], answers[name][rows], s=7, c=colour, marker=marker, lw=0, label=label
+                )
             ax.set_title(look(name)["label"], loc="left")
-        axes[-1].set_xticks(range(len(items)), [plain(item) for item in items], fontsize=9)
-        axes[-1].set(xlabel="Item", ylim=(0, 1))
+        ax.set_xticks(range(len(items)), items.map(plain), fontsize=9)  # of the lowest panel
+        ax.set(xlabel="Item", ylim=(0, 1))
         figure.supylabel("Predicted chance of a right answer", fontsize="medium")
-        legend = axes[0].get_legend_handles_labels()
-        figure.legend(*legend, loc="outside upper center", ncols=2, markerscale=3)
+        legend_above(figure, markerscale=3)
         return figure
 
 
@@ -184,8 +197,7 @@ def roc(scores: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Figure:
     """ROC curves, from each model's ``Attack.scores``. Needs the ``cd`` extra."""
     from sklearn.metrics import auc, roc_curve
 
-    with canvas(3.9) as figure:
-        ax = figure.subplots()
+    with chart(3.9) as (figure, ax):
         ax.plot([0, 1], [0, 1], color=PALE, linewidth=4, label="Guessing")
         for name, (member, belief) in scores.items():
             false, true, _ = roc_curve(member, belief)
@@ -219,8 +231,7 @@ def forest(
             ax.grid(axis="y", color="#eeeeee")
             if line is not None:
                 ax.axvline(line, color=PALE, linewidth=3, zorder=0)
-        ax.set_yticks(range(len(names)), [look(name)["label"] for name in names])
-        ax.set_ylim(len(names) - 0.5, -0.5)
+        name_rows(ax, names)
         ours = ax.errorbar([], [], xerr=[], fmt="o", color=INK, markersize=5)
         (paper,) = ax.plot([], [], "D", color=GREY, markerfacecolor="none")
         labels = ["Ours, with its 95% interval", "The paper's"]
@@ -239,17 +250,15 @@ def sensitivities(summary: pd.DataFrame, ylabel: str) -> Figure:
     with canvas(1.0 + 1.7 * datasets.ngroups) as figure:
         axes = figure.subplots(datasets.ngroups, 3, sharex="col", sharey="row", squeeze=False)
         for row, (dataset, runs) in zip(axes, datasets, strict=True):
-            row[0].set_ylabel(f"{plain(dataset)}\n{plain(ylabel)}")
             for ax, setting in zip(row, SYMBOLS, strict=True):
                 lines = runs[runs["setting"] == setting].sort_values("value").groupby("ratio")
-                for number, (_, points) in enumerate(lines):
-                    colour, marker, style = _RATIOS[number % len(_RATIOS)]
-                    x = [k + 0.1 * (number - 1) for k in range(len(points))]
-                    drawn = {"color": colour, "marker": marker, "linestyle": style, "markersize": 4}
-                    label = f"{100 * points['ratio'].iloc[0]:g}% forgotten"
-                    ax.errorbar(x, points["mean"], points["half"], label=label, **drawn)
-                    ax.set_xticks(range(len(x)), [f"{v:g}" for v in points["value"]], fontsize=9)
-        for ax, label in zip(axes[-1], SYMBOLS.values(), strict=True):
-            ax.set_xlabel(label)
-        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+                for number, (ratio, points) in enumerate(lines):
+                    colour, line = _RATIOS[number % len(_RATIOS)]
+                    x = np.arange(len(points)) + 0.1 * (number - 1)  # so that intervals stay apart
+                    label = f"{100 * ratio:g}% forgotten"
+                    ax.errorbar(
+                        x, points["mean"], points["half"], fmt=line, color=colour, ms=4, label=label
+                    )
+                    _label_setting(ax, setting, points, plain(f"{dataset}\n{ylabel}"))
+        legend_above(figure, ncols=3)
         return figure

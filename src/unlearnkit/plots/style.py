@@ -1,7 +1,7 @@
 """One look for all figures, and one colour for each method. The palette is Okabe and Ito's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,7 +24,6 @@ _METHODS = {
     "tally": ("Tally", "#332288", "-"),
     "erase": ("Erase", "#882255", "-"),
     "drop-rows": ("Rows dropped", GREY, "-"),
-    "ssd": ("SSD", GREY, "-"),
     # The palette has too few colours for two parts of the book. No figure mixes HIF and CLUE.
     "clue-dependable": ("CLUE, our recipe", "#d55e00", "--"),
     "clue-text": ("CLUE, the text", "#e69f00", "-."),
@@ -43,8 +42,6 @@ _METHODS = {
     "rl": ("Random labels", "#cc79a7", "--"),
     "noise-repair": ("Noise and repair", "#882255", "-"),
     "certified": ("Certified", "#332288", "-"),
-    "rmu": ("RMU", GREY, "-"),
-    "undo": ("UNDO", GREY, "-"),
     "graddiff": ("Gradient difference", "#e69f00", "-."),
     "npo": ("NPO", "#cc79a7", "--"),
     "simnpo": ("SimNPO", "#56b4e9", "-"),
@@ -53,7 +50,20 @@ _METHODS = {
     "filter": ("Control: output filter", INK, "--"),
 } | {
     name: (name.upper(), GREY, "-")
-    for name in ("iu", "be", "bs", "lu", "unsir", "zsu", "sfu", "delete", "esc")
+    for name in (
+        "ssd",
+        "iu",
+        "be",
+        "bs",
+        "lu",
+        "unsir",
+        "zsu",
+        "sfu",
+        "delete",
+        "esc",
+        "rmu",
+        "undo",
+    )
 }
 LABELS = {name: label for name, (label, _, _) in _METHODS.items()}
 
@@ -72,10 +82,23 @@ def plain(text: object) -> str:
 @contextmanager
 def canvas(height: float) -> Iterator[Figure]:
     """A figure as wide as the page. The style holds inside the block, and is not left behind."""
-    style = sns.axes_style("ticks") | sns.plotting_context("notebook", font_scale=0.9)
-    style |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
-    with mpl.rc_context(style | {"font.sans-serif": ["DejaVu Sans"]}):
+    style = {
+        **sns.axes_style("ticks"),
+        **sns.plotting_context("notebook", font_scale=0.9),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "font.sans-serif": ["DejaVu Sans"],
+    }
+    with mpl.rc_context(style):
         yield Figure(figsize=(8, height), layout="constrained")
+
+
+@contextmanager
+def chart(height: float, *grid: int, **options: Any) -> Iterator[tuple[Figure, Any]]:
+    """A canvas with its axes: one, or a ``grid`` of rows and columns, as in ``Figure.subplots``."""
+    with canvas(height) as figure:
+        yield figure, figure.subplots(*grid, **options)
 
 
 @contextmanager
@@ -92,3 +115,15 @@ def panels(
         figure.supxlabel(plain(xlabel), fontsize="medium")
         figure.supylabel(plain(ylabel), fontsize="medium")
         yield figure, axes[:count]
+
+
+def legend_above(figure: Figure, ncols: int = 4, **options: Any) -> None:
+    """Put the legend of the first panel above the whole figure."""
+    entries = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper center", ncols=ncols, **options)
+
+
+def name_rows(ax: Axes, methods: Collection[str]) -> None:
+    """Give each method a row of the panel, with the first at the top."""
+    ax.set_yticks(range(len(methods)), [look(name)["label"] for name in methods])
+    ax.set_ylim(len(methods) - 0.5, -0.5)
