@@ -112,6 +112,7 @@ def iso(second):
         ("Time [s];Voltage (V);Current (mA)", lambda s: f"{START + s},0;2,5;{s * 400}", "utf-16"),
         ("time\tpower_µW", lambda s: f"{START + s}\t{s}e6\n", "latin-1"),
         ("A meter; 10 Hz\n\nTime,today\ntime,W", lambda s: f"{START + s}000,{s}", "ascii"),
+        ("time,power_milliwatts", lambda s: f"{START + s},{s}e3", "ascii"),
         ("time, volts, amps", lambda s: f"{START + s}, 4, {s / 4},", "ascii"),
     ],
 )

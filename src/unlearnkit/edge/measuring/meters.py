@@ -4,7 +4,6 @@ File names and units are those of Linux's Documentation/hwmon/ina2xx.rst and
 Documentation/power/powercap/powercap.rst. Times are Unix seconds.
 """
 
-import re
 import threading
 import time
 from bisect import bisect_left, bisect_right
@@ -129,10 +128,10 @@ class Rapl(Sensor):
         return self._microjoules / 1e6
 
     def joules(self, start: float, end: float) -> float:
-        readings = self._window(start, end)
-        if readings[-1][1] == readings[0][1]:
+        (_, first), *_, (_, last) = self._window(start, end)
+        if last == first:
             raise NotMeasuredError(f"the counter of {self.name} stands still")
-        return readings[-1][1] - readings[0][1]
+        return last - first
 
 
 class MeterLog(Meter):
@@ -184,11 +183,8 @@ def find_meter(source: str | Path | Meter = "auto", *, sysfs: Path = SYSFS) -> M
 
     chips = [f for f in sorted(sysfs.glob("class/hwmon/hwmon*")) if _name(f) in CHIPS]
     # A package's counter holds those of its parts, and "psys" holds the packages.
-    zones = [
-        zone
-        for zone in sorted(sysfs.glob("class/powercap/intel-rapl:*"))
-        if re.fullmatch(r"intel-rapl:\w+", zone.name) and _name(zone).startswith("package")
-    ]
+    counters = sorted(sysfs.glob("class/powercap/intel-rapl:*"))
+    zones = [zone for zone in counters if _name(zone).startswith("package")]
     try:
         if chips and source != "rapl":
             return Ina219(chips[0])
@@ -208,27 +204,25 @@ def window(
     readings: list[Reading], start: float, end: float, name: str, slack: float = 0.0
 ) -> list[Reading]:
     """The readings from ``start`` to ``end``, with one interpolated at each of the two."""
-    times = [moment for moment, _ in readings]
-    if not times or times[0] > start or times[-1] < end:
-        span = f"from {times[0]:.1f} to {times[-1]:.1f}" if times else "nothing"
+    import numpy as np  # only here, since a limit on threads must be set before it loads
+
+    times, values = np.reshape(readings, (-1, 2)).T
+    if not readings or times[0] > start or times[-1] < end:
+        span = f"from {times[0]:.1f} to {times[-1]:.1f}" if readings else "nothing"
         raise NotMeasuredError(
             f"the run lasted from {start:.1f} to {end:.1f} in Unix seconds, and {name} has {span}"
         )
-    around = readings[bisect_right(times, start) - 1 : bisect_left(times, end) + 1]
-    gap = max((b[0] - a[0] for a, b in pairwise(around)), default=0)
+    around = times[bisect_right(times, start) - 1 : bisect_left(times, end) + 1]
+    gap = np.diff(around).max(initial=0)
     if end <= start or gap > max(slack, (end - start) / 2):
         raise NotMeasuredError(f"{name} has a gap of {gap:.2g} s, in a run of {end - start:.2g} s")
-
-    def between(a: Reading, b: Reading, moment: float) -> Reading:
-        return moment, a[1] + (b[1] - a[1]) * (moment - a[0]) / (b[0] - a[0])
-
-    first, last = between(around[0], around[1], start), between(around[-2], around[-1], end)
-    return [first, *around[1:-1], last]
+    moments = [start, *around[1:-1].tolist(), end]
+    return list(zip(moments, np.interp(moments, times, values).tolist(), strict=True))
 
 
 def area(readings: list[Reading]) -> float:
     """The integral of the straight lines between readings."""
-    return sum((b[0] - a[0]) * (a[1] + b[1]) / 2 for a, b in pairwise(readings))
+    return sum((t1 - t0) * (v0 + v1) / 2 for (t0, v0), (t1, v1) in pairwise(readings))
 
 
 def _number(file: Path) -> int:

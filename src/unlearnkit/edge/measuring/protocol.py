@@ -58,17 +58,19 @@ class Cost:
         """The same run, with its energy from this meter."""
         try:
             joules = meter.joules(self.started, self.started + self.wall_s)
+            if joules <= 0:
+                raise NotMeasuredError(f"{meter.name} shows {joules:.3g} J, so check its wiring")
         except NotMeasuredError as reason:
             return replace(self, energy_j=None, meter=str(reason))
-        if joules <= 0:
-            reason_text = f"{meter.name} shows {joules:.3g} J, so check its wiring"
-            return replace(self, energy_j=None, meter=reason_text)
         return replace(self, energy_j=joules, meter=meter.name)
 
     def report(self) -> dict[str, Any]:
         """The fields and the power, for JSON, with ``"not measured"`` in place of ``None``."""
-        values = asdict(self) | {"power_w": self.power_w}
-        return {name: NOT_MEASURED if value is None else value for name, value in values.items()}
+        return _reported(asdict(self) | {"power_w": self.power_w})
+
+
+def _reported(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: NOT_MEASURED if value is None else value for name, value in values.items()}
 
 
 def machine() -> str:
@@ -138,12 +140,14 @@ class Measurement:
 
     def report(self) -> dict[str, Any]:
         """All of it, for JSON."""
-        summary = {
-            part: {name: NOT_MEASURED if v is None else v for name, v in values.items()}
-            for part, values in (("mean", self.mean), ("spread", self.spread))
+        return {
+            "format_version": REPORT_VERSION,
+            "machine": self.machine,
+            "threads": self.threads,
+            "mean": _reported(self.mean),
+            "spread": _reported(self.spread),
+            "runs": [run.report() for run in self.runs],
         }
-        facts = {"format_version": REPORT_VERSION, "machine": self.machine, "threads": self.threads}
-        return facts | summary | {"runs": [run.report() for run in self.runs]}
 
     @classmethod
     def from_report(cls, report: dict[str, Any]) -> "Measurement":
@@ -244,10 +248,9 @@ def _time(words: list[str], environment: dict[str, str]) -> tuple[int | None, by
 
 def _cost(run: dict[str, Any]) -> Cost:
     values = {field.name: run[field.name] for field in fields(Cost)}
-    lacking = {
-        name: None for name in ("cpu_s", "peak_mb", "energy_j") if values[name] == NOT_MEASURED
-    }
-    if not all(isinstance(values[n], int | float) for n in values.keys() - {*lacking, "meter"}):
-        raise TypeError("a run's figure is no number")
-    values.update(lacking)
+    for name, value in values.items():
+        if value == NOT_MEASURED and name in ("cpu_s", "peak_mb", "energy_j"):
+            values[name] = None
+        elif name != "meter" and not isinstance(value, int | float):
+            raise TypeError("a run's figure is no number")
     return Cost(**values)
