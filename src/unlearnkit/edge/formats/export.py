@@ -1,6 +1,5 @@
 """Export a classifier to ONNX, in float or int8, and run it by ONNX Runtime."""
 
-import json
 import logging
 import tempfile
 import warnings
@@ -19,7 +18,7 @@ from unlearnkit.methods.classifier import in_batches, logits, predict
 from unlearnkit.methods.copying import copy_of
 from unlearnkit.methods.forget_set import check_images
 from unlearnkit.methods.last_layer import find_head, is_multi_label
-from unlearnkit.vision.networks.storage import card_of
+from unlearnkit.vision.networks.storage import card_of, notes_of
 
 TOLERANCE = 1e-3  # of a probability, in float
 MULTI_LABEL = "multi_label_classification"  # the problem_type, in the words of transformers
@@ -39,7 +38,7 @@ class OnnxModel(nn.Module):
         self.session = start_session(Path(path).expanduser().read_bytes(), path, threads)
 
     def forward(self, images: Tensor) -> Tensor:
-        feed = {"images": images.detach().cpu().float().contiguous().numpy()}
+        feed = {"images": images.float().contiguous().numpy(force=True)}
         return torch.from_numpy(self.session.run(["logits"], feed)[0])
 
 
@@ -88,7 +87,7 @@ def export_onnx(
     model = copy_of(model).cpu().float().eval()
     expected = predict(model, images).softmax(dim=1)
     with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder) / "model.onnx"
+        draft = Path(folder, "model.onnx")
         with _quietly():
             _trace(model, images, draft)
             if int8:
@@ -107,7 +106,7 @@ def export_onnx(
                 "Measure its accuracy before you use it.",
                 stacklevel=2,
             )
-        write_atomically(Path(path).expanduser(), draft.read_bytes())
+        write_atomically(Path(path), draft.read_bytes())
     return {"agreement": agreement, "difference": difference}
 
 
@@ -137,7 +136,7 @@ def _trace(model: nn.Module, images: Tensor, file: Path) -> None:
     for node in proto.graph.node:  # the exporter notes the paths of the source files
         del node.metadata_props[:]
     if card := card_of(model):
-        notes = {name: json.dumps(value) for name, value in vars(card).items()}
+        notes = notes_of(card)
         if is_multi_label(model):
             notes["problem_type"] = MULTI_LABEL
         onnx.helper.set_model_props(proto, notes)
@@ -148,10 +147,11 @@ def _quantise(file: Path, images: Tensor, *, spare_last: bool) -> None:
     import onnx
     from onnxruntime.quantization import QuantType, quantize_static
 
-    nodes = list(onnx.load(file).graph.node)
-    last = max(
-        (i for i, n in enumerate(nodes) if n.op_type in ("Gemm", "MatMul", "Conv")), default=0
-    )
+    spared: list[str] = []  # the last layer, and all that follows it
+    for node in onnx.load(file).graph.node if spare_last else ():
+        if node.op_type in ("Gemm", "MatMul", "Conv"):
+            spared.clear()
+        spared.append(node.name)
     batches = ({"images": part.contiguous().numpy()} for part in in_batches(images))
     quantize_static(
         file,
@@ -160,7 +160,7 @@ def _quantise(file: Path, images: Tensor, *, spare_last: bool) -> None:
         per_channel=True,
         activation_type=QuantType.QUInt8,
         reduce_range=True,  # or sums overflow on x86 processors without VNNI
-        nodes_to_exclude=[node.name for node in nodes[last:]] if spare_last else [],
+        nodes_to_exclude=spared,
     )
 
 
@@ -170,8 +170,7 @@ def _quietly() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(before)

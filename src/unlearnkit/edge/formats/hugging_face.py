@@ -55,7 +55,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
     facts |= stated
     facts["classes"] = [str(config.id2label[each]) for each in range(config.num_labels)]
     processors = [Path(file) for file in found if file]
-    if any(has_processor(file) for file in processors):
+    if any(map(has_processor, processors)):
         facts |= Processor(source, channels).facts()
     model = dressed(network.float(), with_size(facts | given, channels, source), source)
     if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
@@ -82,7 +82,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
             written, _ = _load(draft)
             return predict(written, model.prepare(images)).float()
 
-    sources = tuple(file for file in folder.iterdir() if file.is_file())
+    sources = tuple(filter(Path.is_file, folder.iterdir()))
     threshold = 0.0 if model.multi_label else None
     return ModelFile(model, sources, pack, names, run=run, threshold=threshold)
 

@@ -7,6 +7,7 @@ import ast
 import json
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -65,26 +66,23 @@ class _Runner:
         (given,) = inputs_of(proto.graph)
         self.name = given.name
         self.dtype = onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type)
+        # A batch or a side of 0 is one of any size.
         self.batch, *sides = (max(0, dim.dim_value) for dim in given.type.tensor_type.shape.dim)
-        self.sides = sides  # 0 is any size
-        if len(sides) == 1:  # a grey picture in one row, which is taken for a square if it can be
+        self.shape = self.sides = sides
+        self.channels_last = len(sides) == 3 and sides[2] in (1, 3) and sides[0] not in (1, 3)
+        if self.channels_last:
+            self.shape = [sides[2], *sides[:2]]
+        elif len(sides) == 2:  # a grey picture
+            self.shape = [1, *sides]
+        elif len(sides) == 1:  # a grey picture in one row, which is taken for a square if it can be
             side = math.isqrt(sides[0])
-            self.layout, self.shape = "row", [1, side, side] if side**2 == sides[0] else [1, 0, 0]
-        elif len(sides) == 2:
-            self.layout, self.shape = "grey", [1, *sides]
-        elif sides[2] in (1, 3) and sides[0] not in (1, 3):
-            self.layout, self.shape = "channels last", [sides[2], *sides[:2]]
-        else:
-            self.layout, self.shape = "channels first", sides
+            self.shape = [1, side, side] if side**2 == sides[0] else [1, 0, 0]
 
     def __call__(self, names: list[str], images: Tensor) -> list[Any]:
         """These values of the graph, for at most one batch."""
-        if self.layout == "row":
-            images = images.flatten(1)
-        elif self.layout == "grey":
-            images = images[:, 0]
-        elif self.layout == "channels last":
-            images = images.permute(0, 2, 3, 1)
+        if self.channels_last:
+            images = images.movedim(1, 3)
+        images = images.flatten(1, -len(self.sides))  # into as many sides as the graph has
         values = images.cpu().numpy()
         values = (255 * values).round() if self.dtype == np.uint8 else values
         values = np.resize(values, (self.batch or len(values), *values.shape[1:]))
@@ -109,36 +107,35 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
         if ranks not in ([2], [3], [4]):
             raise ValueError("its inputs are not one batch of pictures. Give an image classifier")
         ending = find_ending(proto.graph)
-        config = _beside(path, CONFIG)
-        beside, stated = config_facts(config) if config else {}, _stated(proto)
+        configs = _beside(path, CONFIG)
+        beside = config_facts(configs[0]) if configs else {}
+        stated = _stated(proto)
     except Exception as error:  # nor do those of protobuf and onnx
         raise ValueError(f"Cannot open {path} as an ONNX classifier: {error}.") from None
 
-    constants = [ending.layer.input[1], *ending.factors]
+    layer_input, weight_name = ending.layer.input[:2]
+    constants = [weight_name, *ending.factors]
     if ending.bias:
-        constants.append(ending.bias[0].input[ending.bias[1]])
-    runner = _Runner(proto, [ending.layer.input[0], ending.logits, *constants], path)
+        node, slot = ending.bias
+        constants.append(node.input[slot])
+    runner = _Runner(proto, [layer_input, ending.logits, *constants], path)
     facts = _facts(runner, beside, stated, given, path)
     with seeded(0):
         probe = torch.rand(1, *facts["image_shape"])
-    values = dict(zip(constants, runner(constants, probe), strict=True))
-    weight = values[constants[0]]
-    bias = values[constants[-1]] if ending.bias else np.zeros(1)
-    head, scale = _head(ending, weight, bias, values)
-    width = head.in_features
+    weight, *factors = runner(constants, probe)
+    bias = factors.pop() if ending.bias else np.zeros(1)
+    head, scale = _head(ending, weight, bias, factors)
+    width = head.in_features  # copies of the model share this function, so it must not hold head
 
     def features(images: Tensor) -> Tensor:
-        found = runner.each(ending.layer.input[0], images)
-        maps = found.ndim == 4 and found[0].numel() != width
-        return found.mean(dim=(2, 3)) if maps else found.flatten(1)
+        return _as_rows(runner.each(layer_input, images), width)
 
     network = LastLayer(Features(features), head)
     _check(network, probe, runner.each(ending.logits, probe), path)
     model = dressed(network, {"classes": list(map(str, range(head.out_features)))} | facts, path)
 
     def pack(edited: Any) -> list[bytes]:
-        new = onnx.ModelProto()
-        new.CopyFrom(proto)
+        new = deepcopy(proto)
         rows = (edited.network.head.weight.detach().cpu() / scale[:, None]).numpy()
         rows = (rows.T if ending.transposed else rows).reshape(weight.shape)
         shift = (edited.network.head.bias.detach().cpu() / scale).numpy()
@@ -161,14 +158,14 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
 
 
 def _head(
-    ending: Ending, weight: NDArray[Any], bias: NDArray[Any], values: dict[str, NDArray[Any]]
+    ending: Ending, weight: NDArray[Any], bias: NDArray[Any], factors: list[NDArray[Any]]
 ) -> tuple[nn.Linear, Tensor]:
     """The last layer with all its factors multiplied in, and those that stay in the graph."""
     rows = torch.tensor(weight.T if ending.transposed else weight).flatten(1).float()
     shift = torch.tensor(bias).flatten().float()
     scale = torch.ones(len(rows))
-    for name, power in ending.factors.items():
-        scale = scale * torch.tensor(values[name]).flatten().float() ** power
+    for factor, power in zip(factors, ending.factors.values(), strict=True):
+        scale = scale * torch.tensor(factor).flatten().float() ** power
     beta = setting(ending.bias[0], "beta", 1) if ending.bias else 1
     with seeded(0):
         head = nn.Linear(rows.shape[1], len(rows))
@@ -177,13 +174,17 @@ def _head(
     return head, scale
 
 
+def _as_rows(values: Tensor, width: int) -> Tensor:
+    """A row for each image. Maps that have more values than ``width`` are averaged."""
+    return (values if values[0].numel() == width else pool(values)).flatten(1)
+
+
 @torch.no_grad()
 def _check(network: Any, probe: Tensor, theirs: Tensor, path: Path) -> None:
     """The file's logits must be our logits, or their softmax. If not, the graph was misread."""
-    if theirs[0].numel() != network.head.out_features:  # maps, on their way to an activation
-        theirs = pool(theirs)
-    theirs, seen = theirs.flatten(1), network.features(probe)
-    if seen.shape[1] == network.head.in_features and theirs.shape[1] == network.head.out_features:
+    classes, width = network.head.weight.shape
+    theirs = _as_rows(theirs, classes)
+    if network.features(probe).shape[1] == width and theirs.shape[1] == classes:
         ours = network(probe)
         forms = ((ours, 0.02), (ours.softmax(dim=1), 1e-4), (ours.log_softmax(dim=1), 0.02))
         if any(theirs.allclose(form, rtol=0.02, atol=slack) for form, slack in forms):
@@ -204,8 +205,7 @@ def _facts(
     """All that is known. The user overrules the file, which overrules the files beside it."""
     channels = runner.shape[0] or 3
     facts = dict(beside)
-    files = [_beside(path, name) for name in PROCESSORS]
-    processor = next((file for file in files if file and has_processor(file)), None)
+    processor = next(filter(has_processor, _beside(path, *PROCESSORS)), None)
     if runner.dtype == np.uint8:  # such a graph normalises for itself
         stated = stated | {"mean": 0.0, "std": 1.0}
     elif processor and ("mean" not in given or find_spec("transformers")):
@@ -215,7 +215,7 @@ def _facts(
         facts["image_shape"] = runner.shape
     facts |= given
 
-    if runner.layout == "row" and runner.sides[0]:
+    if len(runner.sides) == 1 and runner.sides[0]:
         sides = facts.get("size") or facts.get("image_shape", [0, 0, 0])[1:]
         if sides[0] * sides[-1] != runner.sides[0]:
             raise ValueError(
@@ -267,8 +267,8 @@ def _note(proto: onnx.ModelProto, model: Any) -> None:
     onnx.helper.set_model_props(proto, notes)
 
 
-def _beside(path: Path, name: str) -> Path | None:
-    """The model's file of this name, if it has one. On the Hub, the graph lies in ``onnx/``."""
+def _beside(path: Path, *names: str) -> list[Path]:
+    """The model's files of these names. On the Hub, the graph lies below them, in ``onnx/``."""
     folder = path.absolute().parent
     folders = (folder, folder.parent) if folder.name == "onnx" else (folder,)
-    return next((each / name for each in folders if (each / name).is_file()), None)
+    return [each / name for name in names for each in folders if (each / name).is_file()]

@@ -9,8 +9,8 @@ from unlearnkit._core.text import decode
 from unlearnkit.edge.formats.base import ModelFile
 from unlearnkit.edge.formats.hugging_face import open_hugging_face
 from unlearnkit.vision.networks import storage
+from unlearnkit.vision.networks.convolutional import PerChannel
 from unlearnkit.vision.networks.storage import load_model, pack_model, require_card
-from unlearnkit.vision.networks.wrapping import PerChannel
 from unlearnkit.vision.photos import check_size
 
 

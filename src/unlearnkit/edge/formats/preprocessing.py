@@ -39,12 +39,14 @@ class Processor:
         for name in ("size", "crop_size", "pad_size"):
             for side in filter(None, dict(getattr(self.processor, name, None) or {}).values()):
                 check_size((channels, side, side))
-        black, white = (self._run(Image.new("RGB", (256, 256), each)) for each in ("#000", "#fff"))
-        self.shape = black.shape
-        middle = np.s_[:, black.shape[1] // 2, black.shape[2] // 2]
-        self.std = 1 / (white[middle] - black[middle])
-        self.mean = -black[middle] * self.std
-        red = self._run(Image.new("RGB", (256, 256), "#f00"))[middle] * self.std + self.mean
+        probes = [
+            self._run(Image.new("RGB", (256, 256), each)) for each in ("#000", "#fff", "#f00")
+        ]
+        self.shape = _, height, width = probes[0].shape
+        black, white, red = (probe[:, height // 2, width // 2] for probe in probes)
+        self.std = 1 / (white - black)
+        self.mean = -black * self.std
+        red = red * self.std + self.mean
         self.bgr = bool(red[-1] > red[0])
 
     def __call__(self, picture: Image.Image) -> Image.Image:
@@ -58,8 +60,13 @@ class Processor:
 
     def facts(self) -> dict[str, Any]:
         """What :func:`dressed` needs."""
-        normalisation = {"mean": self.mean, "std": self.std, "bgr": self.bgr}
-        return {"image_shape": self.shape, "crop": self} | normalisation
+        return {
+            "image_shape": self.shape,
+            "crop": self,
+            "mean": self.mean,
+            "std": self.std,
+            "bgr": self.bgr,
+        }
 
 
 def has_processor(file: Path) -> bool:
@@ -70,7 +77,7 @@ def has_processor(file: Path) -> bool:
 def config_facts(file: Path) -> dict[str, Any]:
     """What a ``config.json`` of ``transformers`` or ``timm`` says of its classes and pictures."""
     config = json.loads(file.read_bytes())
-    facts: dict[str, Any] = {}
+    facts: dict[str, Any] = {"multi_label": config.get("problem_type") == MULTI_LABEL}
     if names := config.get("label_names") or config.get("id2label"):
         facts["classes"] = in_order(names)
     timm = config.get("pretrained_cfg") or {}
@@ -79,8 +86,7 @@ def config_facts(file: Path) -> dict[str, Any]:
         border = max(0, 1 - (timm.get("crop_pct") or 1)) / 2
         facts["image_shape"] = timm["input_size"]
         facts["crop"] = partial(ImageOps.fit, size=(width, height), bleed=border)
-    facts |= {key: timm[key] for key in ("mean", "std") if key in timm}
-    return facts | {"multi_label": config.get("problem_type") == MULTI_LABEL}
+    return facts | {key: timm[key] for key in ("mean", "std") if key in timm}
 
 
 def in_order(names: list[Any] | dict[Any, Any]) -> list[str]:
@@ -92,13 +98,13 @@ def in_order(names: list[Any] | dict[Any, Any]) -> list[str]:
 
 def dressed(network: nn.Module, facts: Mapping[str, Any], name: object) -> Wrapped:
     """The network with its ``classes`` and ``image_shape``, and whatever else is known of it."""
-    if "mean" not in facts and "std" not in facts:
+    normalisation = {key: facts[key] for key in ("mean", "std") if key in facts}
+    if not normalisation:
         warnings.warn(
             f"{name} does not say how its pictures are normalised, so it gets values from 0 to 1. "
             "If it wants others, give --mean and --std.",
             stacklevel=2,
         )
-    normalisation = {key: facts[key] for key in ("mean", "std") if key in facts}
     model = wrap(network, facts["classes"], facts["image_shape"], **normalisation).eval()
     model.crop = facts.get("crop")
     model.bgr = facts.get("bgr", False)

@@ -1,8 +1,12 @@
 """The convolutional classifiers. Each takes images in [0, 1] and normalises them itself."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+PerChannel = float | Sequence[float]
 
 
 class Normalise(nn.Module):
@@ -14,10 +18,15 @@ class Normalise(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, mean: PerChannel = 0.5, std: PerChannel = 0.25) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.full((channels, 1, 1), 0.5))
-        self.register_buffer("std", torch.full((channels, 1, 1), 0.25))
+        for name, given in (("mean", mean), ("std", std)):
+            values = torch.as_tensor(given, dtype=torch.float).reshape(-1, 1, 1)
+            if len(values) not in (1, channels) or not values.isfinite().all():
+                raise ValueError(f"{name} must be one number, or {channels}; got {given}.")
+            self.register_buffer(name, values.expand(channels, 1, 1).clone())
+        if self.std.min() <= 0:
+            raise ValueError(f"std must be above 0; got {std}.")
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std

@@ -14,12 +14,14 @@ from unlearnkit.methods.copying import seeded
 from unlearnkit.vision.data.images import Label, class_indices
 from unlearnkit.vision.networks.convolutional import ResNet20, SmallCNN
 
-FORMAT, VERSION = "unlearnkit-classifier", envelope.VERSION
+FORMAT = "unlearnkit-classifier"
 BUILDERS = {"resnet20": ResNet20, "cnn": SmallCNN}
 WEIGHTS = Path(__file__).parents[1] / "weights"
 NAME = "resnet20-cifar10"
-RETRAINED_WITHOUT = (2, 0, 6)  # the paper's classes: bird, airplane and frog
-SHIPPED = {NAME: RETRAINED_WITHOUT, "resnet20-cifar100": (2, 0, 12)}  # baby, apple and bridge
+SHIPPED = {  # each model, and the classes that it was also trained without
+    NAME: (2, 0, 6),  # the paper's: bird, airplane and frog
+    "resnet20-cifar100": (2, 0, 12),  # baby, apple and bridge
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,11 @@ def with_card(model: nn.Module, card: Card) -> nn.Module:
     return model
 
 
+def notes_of(card: Card) -> dict[str, str]:
+    """The card as a file's metadata, which holds only text."""
+    return {name: json.dumps(value) for name, value in vars(card).items()}
+
+
 def save_model(
     model: nn.Module,
     path: str | Path,
@@ -112,8 +119,7 @@ def pack_model(
     gone = {*class_indices(card.classes, forgotten), *(old.forgotten if old else ())}
     card = replace(card, forgotten=tuple(sorted(gone)))
     state = _build(architecture, card, model.state_dict()).state_dict()  # or it could not be read
-    notes = {name: json.dumps(value) for name, value in vars(card).items()}
-    return envelope.pack(FORMAT, state, notes | {"architecture": architecture})
+    return envelope.pack(FORMAT, state, notes_of(card) | {"architecture": architecture})
 
 
 def load_model(path: str | Path) -> nn.Module:
@@ -157,7 +163,7 @@ def pretrained(name: str = NAME, without: Label | None = None) -> nn.Module:
     """
     check_choice("model", name, SHIPPED)
     original = load_model(WEIGHTS / file_name(None, name))
-    classes = vars(original)["card"].classes
+    classes = require_card(original).classes
     left_out = class_indices(classes, without)
     if len(left_out) > 1 or not set(left_out) <= set(SHIPPED[name]):
         choices = ", ".join(f"{label} ({classes[label]})" for label in SHIPPED[name])

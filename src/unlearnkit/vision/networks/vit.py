@@ -34,8 +34,7 @@ class ViT(nn.Module):
     ) -> None:
         super().__init__()
         self.size = size
-        self.normalise = Normalise(3)
-        self.normalise.mean[:, 0, 0], self.normalise.std[:, 0, 0] = map(torch.tensor, (mean, std))
+        self.normalise = Normalise(3, mean, std)
         self.backbone = backbone
         self.head = nn.Linear(backbone.config.hidden_size, classes)
 

@@ -8,34 +8,23 @@ from torch import Tensor, nn
 
 from unlearnkit.methods.classifier import logits
 from unlearnkit.methods.forget_set import check_forget_set
-from unlearnkit.vision.networks.convolutional import Normalise
+from unlearnkit.vision.networks.convolutional import Normalise, PerChannel
 from unlearnkit.vision.networks.storage import Card, require_card, with_card
 from unlearnkit.vision.photos import Crop, check_size, list_pictures, read_for_model
-
-PerChannel = float | Sequence[float]
 
 
 class Wrapped(nn.Module):
     """A ``network`` behind its normalisation. Made by :func:`wrap`."""
 
-    def __init__(
-        self, network: nn.Module, channels: int, mean: PerChannel, std: PerChannel
-    ) -> None:
+    def __init__(self, network: nn.Module, normalise: Normalise) -> None:
         super().__init__()
-        self.normalise, self.network = Normalise(channels), network
+        self.normalise = normalise.to(next(network.parameters(), normalise.mean))
+        self.network = network
         self.training = network.training
         self.crop: Crop | None = None
         self.bgr = False  # whether the network wants blue first
         self.multi_label = False  # whether each logit above 0 is an answer
         self.rectified = False  # whether its file has a ReLU after the logits
-        for name, given in (("mean", mean), ("std", std)):
-            values = torch.as_tensor(given, dtype=torch.float).flatten()
-            if len(values) not in (1, channels) or not values.isfinite().all():
-                raise ValueError(f"{name} must be one number, or {channels}; got {given}.")
-            getattr(self.normalise, name)[:, 0, 0] = values
-        if not (self.normalise.std > 0).all():
-            raise ValueError(f"std must be above 0; got {std}.")
-        self.normalise.to(next(network.parameters(), self.normalise.mean))
 
     def prepare(self, images: Tensor) -> Tensor:
         """RGB images in [0, 1], as the network takes them."""
@@ -73,7 +62,7 @@ def wrap(
     shape = (3, image_shape, image_shape) if isinstance(image_shape, int) else tuple(image_shape)
     card = Card(tuple(classes), shape)
     check_size(shape)
-    wrapped = Wrapped(model, shape[0], mean, std)
+    wrapped = Wrapped(model, Normalise(shape[0], mean, std))
     wrapped.multi_label = multi_label
     outputs = len(check_forget_set(wrapped, torch.full((1, *shape), 0.5), 0).forgotten)
     if outputs != len(classes):
