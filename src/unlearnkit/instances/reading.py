@@ -33,27 +33,26 @@ def as_sets(
     A word has one number in all the sets: that of the model's output for it, or else its place in
     the alphabet. With a model, the sets come in its type and on its device.
     """
-    sets, words = {}, {}
+    sets = {}
+    words: dict[str, Any] = {}
     for name, data in given.items():
-        sets[name], found = _read(data, name)
-        if found is not None:
-            words[name] = found
+        sets[name], words[name] = _read(data, name)
     classes = None
-    if words:
-        if len(words) < len(sets):
+    if labels := [word for each in words.values() for word in each]:
+        if not all(words.values()):
             raise ValueError(f"Of {', '.join(sets)}, some have words as labels. Label all alike.")
-        classes = sorted(set(np.concatenate(list(words.values()))))
+        classes = sorted(set(labels))
         if model is not None:
-            classes = _in_order_of(model, classes, sets, words)
-        for name, labels in words.items():
-            sets[name].y.copy_(torch.tensor(pd.Index(classes).get_indexer(labels)))
+            classes = _in_order_of(model, classes, sets, labels)
+        for name, each in sets.items():
+            each.y.copy_(torch.tensor(pd.Index(classes).get_indexer(words[name])))
     if model is not None:
         sets = {name: suited(model, each, name) for name, each in sets.items()}
     return list(sets.values()), classes
 
 
 def _in_order_of(
-    model: nn.Module, classes: list[str], sets: dict[str, Examples], words: dict[str, Any]
+    model: nn.Module, classes: list[str], sets: dict[str, Examples], labels: list[str]
 ) -> list[str]:
     """The word for each output: as the model lists them, or as agrees best with its answers."""
     from scipy.optimize import linear_sum_assignment
@@ -62,9 +61,8 @@ def _in_order_of(
     if not known:
         outputs = torch.cat([outputs_of(model, suited(model, sets[n], n).x) for n in sets]).cpu()
         if outputs.shape[1] == len(classes):
-            labels = np.concatenate(list(words.values()))
             said = nn.functional.one_hot(outputs.argmax(dim=1), len(classes)).numpy()
-            shares = np.stack([said[labels == word].mean(axis=0) for word in classes], axis=1)
+            shares = pd.DataFrame(said, labels).groupby(level=0).mean().T  # outputs × words
             shares += np.eye(len(classes)) / 4  # where it is unclear, the alphabet decides
             known = [classes[each] for each in linear_sum_assignment(shares, maximize=True)[1]]
     if unknown := [word for word in classes if word not in known]:
@@ -75,7 +73,7 @@ def _in_order_of(
     return known
 
 
-def _read(data: Any, name: str) -> tuple[Examples, Any]:
+def _read(data: Any, name: str) -> tuple[Examples, list[str]]:
     """The examples, and their labels if those are words, which the examples then lack."""
     draws = data.draws if isinstance(data, Augmented) else None
     if type(data) is loading.TensorDataset:  # a subclass may change its items
@@ -85,12 +83,12 @@ def _read(data: Any, name: str) -> tuple[Examples, Any]:
     x, labels = _pair(data, name)
     if x.numel() == 0:
         raise ValueError(f"{name} is empty. Give at least one example.")
-    words = None
+    words = []
     if not isinstance(labels, Tensor):
         cells = np.asarray(labels, object)
         is_word = np.vectorize(lambda cell: isinstance(cell, str), [bool])(cells)
         if is_word.any():
-            words, labels = cells.ravel(), np.where(is_word, 0, np.nan)
+            words, labels = list(cells.flat), np.where(is_word, 0, np.nan)
     y = _numbers(f"The labels of {name}", labels, "Give one number or one word for each example.")
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]

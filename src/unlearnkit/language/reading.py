@@ -48,7 +48,8 @@ def read(path: str | Path, *, per_person: int = 1) -> Facts:
         raise ValueError(f"{path} is empty. Give a line for each question.")
     spellings: dict[str, str] = {}
     for fact in facts:
-        if (first := spellings.setdefault(fact.person.casefold(), fact.person)) != fact.person:
+        first = spellings.setdefault(fact.person.casefold(), fact.person)
+        if first != fact.person:
             raise ValueError(
                 f"{path} has both {first!r} and {fact.person!r}. Spell one person in one way."
             )

@@ -59,9 +59,9 @@ def feature_maps(features: Mapping[str, Tensor], forgotten: Tensor, *, seed: int
     embedding = TSNE(perplexity=min(30, len(marked) / 4), max_iter=500, random_state=seed)
     with chart(0.7 + 8 / max(3, len(features)), 1, len(features)) as (figure, _):
         for ax, (name, values) in zip(figure.axes, features.items(), strict=True):
-            points = embedding.fit_transform(np.asarray(values))
-            ax.scatter(*points[~marked].T, s=6, color=PALE, label="Other classes")
-            ax.scatter(*points[marked].T, s=7, color=INK, label="The class to forget")
+            x, y = embedding.fit_transform(np.asarray(values)).T
+            ax.scatter(x[~marked], y[~marked], s=6, color=PALE, label="Other classes")
+            ax.scatter(x[marked], y[marked], s=7, color=INK, label="The class to forget")
             ax.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
             ax.set_title(look(name)["label"], size=10)
             ax.label_outer()

@@ -111,7 +111,7 @@ def profiles(diagnoses: Mapping[str, pd.DataFrame]) -> Figure:
             for name, table in diagnoses.items():
                 loop = np.resize(table.iloc[row], len(angles))  # it ends where it began
                 ax.plot(angles, loop, linewidth=2, **look(name))
-            ax.set_xticks(angles[:-1], range(1, len(angles)), fontsize=8)
+            ax.set_xticks(angles[:-1], map(str, range(1, len(angles))), fontsize=8)
             ax.set_yticks(rings, [f"{r:.2f}" for r in rings], fontsize=8, color=GREY)
             ax.set(
                 theta_offset=np.pi / 2,
@@ -252,10 +252,10 @@ def sensitivities(summary: pd.DataFrame, ylabel: str) -> Figure:
         for row, (dataset, runs) in zip(axes, datasets, strict=True):
             for ax, setting in zip(row, SYMBOLS, strict=True):
                 lines = runs[runs["setting"] == setting].sort_values("value").groupby("ratio")
-                for number, (ratio, points) in enumerate(lines):
+                for number, (_, points) in enumerate(lines):
                     colour, line = _RATIOS[number % len(_RATIOS)]
                     x = np.arange(len(points)) + 0.1 * (number - 1)  # so that intervals stay apart
-                    label = f"{100 * ratio:g}% forgotten"
+                    label = f"{100 * points['ratio'].iloc[0]:g}% forgotten"
                     ax.errorbar(
                         x, points["mean"], points["half"], fmt=line, color=colour, ms=4, label=label
                     )

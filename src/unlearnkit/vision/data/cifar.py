@@ -4,9 +4,8 @@ import io
 import pickle
 import tarfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,24 +16,16 @@ from unlearnkit.vision.data.images import ImageData, Split
 MEMBER_LIMIT = 200_000_000  # bytes in one file; the largest real one has 155 million
 IMAGE = 3 * 32 * 32
 
-
-class Layout(NamedTuple):
-    """The files of one version, and where its labels are: a key, or the count of label bytes."""
-
-    names: str
-    train: tuple[str, ...]
-    test: str
-    labels: str | int
-
-
-_BATCHES = tuple(f"data_batch_{number}" for number in range(1, 6))
-LAYOUTS = (
-    Layout("batches.meta.txt", tuple(f"{name}.bin" for name in _BATCHES), "test_batch.bin", 1),
-    Layout("fine_label_names.txt", ("train.bin",), "test.bin", 2),  # the coarse label comes first
-    Layout("batches.meta", _BATCHES, "test_batch", "label"),
-    Layout("meta", ("train",), "test", "fine_label"),
-)
-_FILES = {file for layout in LAYOUTS for file in (layout.names, *layout.train, layout.test)}
+_BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
+# Each version's files: the class names, the training images, and last the test images. A label is
+# the last of so many bytes before its image, or else is listed under this key.
+LAYOUTS: dict[tuple[str, ...], int | str] = {
+    ("batches.meta.txt", *(f"{name}.bin" for name in _BATCHES), "test_batch.bin"): 1,
+    ("fine_label_names.txt", "train.bin", "test.bin"): 2,  # the coarse label comes first
+    ("batches.meta", *_BATCHES, "test_batch"): "label",
+    ("meta", "train", "test"): "fine_label",
+}
+_FILES = {file for layout in LAYOUTS for file in layout}
 
 
 def is_cifar_folder(folder: Path) -> bool:
@@ -46,15 +37,13 @@ def read_cifar(path: Path) -> ImageData:
     """Read an archive, or the folder that it unpacks to. No path from an archive is written to."""
     try:
         files = _from_folder(path) if path.is_dir() else _from_archive(path)
-        layout = max(LAYOUTS, key=lambda each: len({each.names, each.test} & files.keys()))
-        if missing := [n for n in (layout.names, *layout.train, layout.test) if n not in files]:
+        layout = max(LAYOUTS, key=lambda each: len({each[0], each[-1]} & files.keys()))
+        if missing := [name for name in layout if name not in files]:
             raise ValueError(f"it has no {missing[0]}")
-        train, test = (
-            [_read_batch(name, files[name], layout.labels) for name in names]
-            for names in (layout.train, [layout.test])
-        )
-        whole = Split(torch.cat([b.pixels for b in train]), torch.cat([b.labels for b in train]))
-        return ImageData(path.name, _read_names(files[layout.names], layout), whole, test[0])
+        meta, *batches = layout
+        *parts, test = (_read_batch(name, files[name], LAYOUTS[layout]) for name in batches)
+        train = Split(torch.cat([p.pixels for p in parts]), torch.cat([p.labels for p in parts]))
+        return ImageData(path.name, _read_names(meta, files[meta], LAYOUTS[layout]), train, test)
     except (ValueError, OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise ValueError(
             f"Cannot read {path} as CIFAR: {str(error).splitlines()[0].rstrip('.:')}. "
@@ -85,14 +74,14 @@ def _from_archive(path: Path) -> dict[str, bytes]:
     return files
 
 
-def _read_names(content: bytes, layout: Layout) -> tuple[str, ...]:
-    if isinstance(layout.labels, int):
-        names = tuple(decode(layout.names, content).read().split())
+def _read_names(name: str, content: bytes, where: str | int) -> tuple[str, ...]:
+    if isinstance(where, int):
+        names = decode(name, content).read().split()
     else:
-        names = tuple(map(_text, _entry(layout.names, content, f"{layout.labels}_names")[0]))
+        (names,) = _entry(name, content, f"{where}_names")
     if len(names) not in (10, 100):
-        raise ValueError(f"{layout.names} names {len(names)} classes, and not 10 or 100")
-    return names
+        raise ValueError(f"{name} names {len(names)} classes, and not 10 or 100")
+    return tuple(map(_text, names))
 
 
 def _read_batch(name: str, content: bytes, where: str | int) -> Split:
@@ -114,7 +103,7 @@ def _read_batch(name: str, content: bytes, where: str | int) -> Split:
 def _entry(name: str, content: bytes, listed: str, *others: str) -> list[Any]:
     """Some entries of a pickled dictionary, the first of which is a list."""
     try:
-        loaded: Mapping[Any, Any] = _DataOnly(io.BytesIO(content), encoding="bytes").load()
+        loaded = _DataOnly(io.BytesIO(content), encoding="bytes").load()
         entries = {_text(key): value for key, value in loaded.items()}
         return [list(entries[listed]), *(entries[key] for key in others)]
     except Exception as error:  # pickle documents no limit to what a damaged file may raise

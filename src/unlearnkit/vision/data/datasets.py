@@ -17,13 +17,10 @@ from unlearnkit._core.sources import TIMEOUT, Verify, cache_folder, fetch, find,
 from unlearnkit.vision.data.cifar import is_cifar_folder, read_cifar
 from unlearnkit.vision.data.folders import read_class_folders
 from unlearnkit.vision.data.images import ImageData, Split, hold_out
+from unlearnkit.vision.data.parquet import parquet_files, read_parquet
 
 HOME = "https://www.cs.toronto.edu/~kriz"
 HUB = "https://huggingface.co/datasets/uoft-cs"
-CIFAR10_CLASSES = (
-    *("airplane", "automobile", "bird", "cat", "deer"),
-    *("dog", "frog", "horse", "ship", "truck"),
-)
 SIZE = Range(4, 1024, whole=True)
 
 
@@ -40,6 +37,19 @@ class Cifar(NamedTuple):
     mirror: str
     local_names: tuple[str, ...]
 
+    def download(self, target: Path, verify: Verify) -> list[str]:
+        """Make ``target`` a folder that passes ``verify``. If that fails, return the reasons."""
+
+        def mirror(folder: Path) -> None:
+            for name in ("train-00000-of-00001.parquet", "test-00000-of-00001.parquet"):
+                fetch(f"{self.mirror}/{name}", folder / name, TIMEOUT)
+
+        def official(folder: Path) -> None:  # the binary version, which holds no pickle
+            fetch(self.archive, folder / Path(self.archive).name, TIMEOUT, f"md5:{self.md5}")
+
+        # CIFAR's home is often very slow, and never silent for long enough to be given up.
+        return first_that_works({self.mirror: mirror, self.archive: official}, target, verify)
+
 
 PUBLISHED = {
     "cifar10": Cifar(
@@ -50,8 +60,11 @@ PUBLISHED = {
         "c32a1d4ab5d03f1284b67883e8d87530",
         f"{HUB}/cifar10/resolve/main/plain_text",
         (
-            *("cifar10", "cifar-10-batches-bin", "cifar-10-batches-py"),
-            *("cifar-10-binary.tar.gz", "cifar-10-python.tar.gz"),
+            "cifar10",
+            "cifar-10-batches-bin",
+            "cifar-10-batches-py",
+            "cifar-10-binary.tar.gz",
+            "cifar-10-python.tar.gz",
         ),
     ),
     "cifar100": Cifar(
@@ -62,8 +75,11 @@ PUBLISHED = {
         "03b5dce01913d631647c71ecec9e9cb8",
         f"{HUB}/cifar100/resolve/main/cifar100",
         (
-            *("cifar100", "cifar-100-binary", "cifar-100-python"),
-            *("cifar-100-binary.tar.gz", "cifar-100-python.tar.gz"),
+            "cifar100",
+            "cifar-100-binary",
+            "cifar-100-python",
+            "cifar-100-binary.tar.gz",
+            "cifar-100-python.tar.gz",
         ),
     ),
 }
@@ -85,9 +101,8 @@ def fingerprint(data: ImageData) -> str:
 def is_published(data: ImageData, name: str) -> bool:
     """Whether this is all of the data set of that name."""
     known = PUBLISHED[name]
-    if (len(data.classes), len(data.train), len(data.test)) != known.shape:
-        return False
-    return fingerprint(data) == known.fingerprint
+    shape = len(data.classes), len(data.train), len(data.test)
+    return shape == known.shape and fingerprint(data) == known.fingerprint
 
 
 class EmbeddedDataWarning(UserWarning):
@@ -155,13 +170,11 @@ def _read(path: Path, size: int) -> ImageData:
         raise ValueError(f"{path} is one split. Give the folder that holds both.")
     if path.is_file() or is_cifar_folder(path):
         return read_cifar(path)
-    official = [path / name for known in PUBLISHED.values() for name in known.local_names[1:]]
-    if found := [each for each in official if each.exists()]:
-        return read_cifar(found[0])
-    if any(path.glob("train*.parquet")) or any(path.glob("*/train*.parquet")):
-        require_extra("vision", "pyarrow")
-        from unlearnkit.vision.data.parquet import read_parquet
-
+    for known in PUBLISHED.values():
+        for name in known.local_names[1:]:  # the official ones
+            if (path / name).exists():
+                return read_cifar(path / name)
+    if parquet_files(path, "train"):
         return read_parquet(path, size)
     return read_class_folders(path, size)
 
@@ -176,10 +189,9 @@ def _read_verified(path: Path, name: str) -> ImageData:
     with suppress(OSError, ValueError):
         tensors, notes = envelope.read(kept, kind, lambda *both: both)
         if notes["files"] == stamp:
-            splits = (
-                Split(tensors[f"{s}/pixels"], tensors[f"{s}/labels"]) for s in ("train", "test")
-            )
-            return ImageData(name, tuple(notes["classes"].split("\n")), *splits)
+            train = Split(tensors["train/pixels"], tensors["train/labels"])
+            test = Split(tensors["test/pixels"], tensors["test/labels"])
+            return ImageData(name, tuple(notes["classes"].split("\n")), train, test)
     data = _read(path, 32)
     if not is_published(data, name):
         raise ValueError(
@@ -187,7 +199,12 @@ def _read_verified(path: Path, name: str) -> ImageData:
             f"{len(data.classes)} classes, and is not the published {PUBLISHED[name].title}. "
             "Replace it, or pass its path to read it as it is."
         )
-    tensors = {f"{s}/{n}": t for s in ("train", "test") for n, t in vars(getattr(data, s)).items()}
+    tensors = {
+        "train/pixels": data.train.pixels,
+        "train/labels": data.train.labels,
+        "test/pixels": data.test.pixels,
+        "test/labels": data.test.labels,
+    }
     with suppress(OSError, ValueError):  # the cache may be full, or not ours to write
         envelope.write(kept, kind, tensors, {"files": stamp, "classes": "\n".join(data.classes)})
     return replace(data, name=name)
@@ -199,23 +216,4 @@ def _find(name: str, folder: str | Path | None) -> ImageData:
         f"Get {known.archive}, put it in a folder DIR as it is, and set UNLEARNKIT_DATA=DIR. "
         'The data set "digits" needs no files.'
     )
-    return find(known.title, folder, known.local_names, read, partial(download, known), advice)
-
-
-def download(known: Cifar, target: Path, verify: Verify) -> list[str]:
-    """Make ``target`` a folder that passes ``verify``. If that fails, return the reasons."""
-    # CIFAR's home is often very slow, and never silent for long enough to be given up.
-    sources = {known.mirror: partial(_mirror, known), known.archive: partial(_official, known)}
-    return first_that_works(sources, target, verify)
-
-
-def _official(known: Cifar, folder: Path) -> None:
-    """The binary version, which holds no pickle."""
-    path = folder / known.archive.rpartition("/")[2]
-    fetch(known.archive, path, TIMEOUT, f"md5:{known.md5}")
-
-
-def _mirror(known: Cifar, folder: Path) -> None:
-    for split in ("train", "test"):
-        name = f"{split}-00000-of-00001.parquet"
-        fetch(f"{known.mirror}/{name}", folder / name, TIMEOUT)
+    return find(known.title, folder, known.local_names, read, known.download, advice)

@@ -16,7 +16,7 @@ def read_class_folders(root: Path, size: int) -> ImageData:
     """Read ``root/CLASS/…``, or ``root/train/CLASS/…`` beside ``root/test/CLASS/…``."""
     parts = {path.name.lower(): path for path in visible(root, "*") if path.is_dir()}
     tests = [parts[name] for name in _TEST_FOLDERS if name in parts]
-    split_already = "train" in parts and (len(parts) == 1 or bool(tests))
+    split_already = "train" in parts and (len(parts) == 1 or tests)
     train = _list_classes(parts["train"] if split_already else root)
     classes = tuple(train)
     if len(classes) < 2:
@@ -62,7 +62,8 @@ def _list_classes(root: Path) -> dict[str, list[Path]]:
 
 
 def _read(files: dict[str, list[Path]], classes: Sequence[str], size: int) -> Split:
-    index = {name: label for label, name in enumerate(classes)}
-    rows = [(path, index[name]) for name, paths in files.items() for path in paths]
-    pixels = read_pictures([(path, str(path)) for path, _ in rows], size)
-    return Split(pixels, torch.tensor([label for _, label in rows]))
+    pictures, labels = [], []
+    for name, paths in files.items():
+        pictures += [(path, str(path)) for path in paths]
+        labels += [classes.index(name)] * len(paths)
+    return Split(read_pictures(pictures, size), torch.tensor(labels))

@@ -3,13 +3,13 @@
 import io
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 
+from unlearnkit._core.checks import require_extra
 from unlearnkit.vision.data.images import ImageData, Split
 from unlearnkit.vision.photos import read_pictures
 
@@ -24,6 +24,7 @@ def parquet_files(folder: Path, split: str) -> list[Path]:
 
 def read_parquet(folder: Path, size: int) -> ImageData:
     """Read ``train*.parquet``, and ``test*.parquet`` or else ``validation*.parquet``."""
+    require_extra("vision", "pyarrow")
     tests = parquet_files(folder, "test") or parquet_files(folder, "valid")
     if not tests:
         raise ValueError(f"{folder} has no test*.parquet. Download the test split too.")
@@ -45,19 +46,23 @@ def _read_split(files: list[Path], size: int) -> tuple[tuple[str, ...], Split]:
             f"{files[0]} is one of {int(shards[1])} shards, but there are {len(files)}. "
             "Download the split again."
         )
-    rows: list[tuple[str, bytes, int]] = []
+    pictures, labels = [], []
     for file in files:
-        classes, pictures, labels = _read_file(file)
-        for row, (picture, label) in enumerate(zip(pictures, labels, strict=True)):
-            where = f"in row {row + 1} of {file}"
+        classes, rows = _read_file(file)
+        for row, (picture, label) in enumerate(rows, start=1):
+            where = f"in row {row} of {file}"
             if not (isinstance(picture, dict) and picture.get("bytes") and type(label) is int):
                 raise ValueError(f"A picture's bytes or its label are missing {where}. Mend it.")
-            rows.append((where, picture["bytes"], label))
-    pixels = read_pictures([(io.BytesIO(content), where) for where, content, _ in rows], size)
-    return classes, Split(pixels, torch.tensor([label for *_, label in rows], dtype=torch.int64))
+            pictures.append((io.BytesIO(picture["bytes"]), where))
+            labels.append(label)
+    return classes, Split(read_pictures(pictures, size), torch.tensor(labels, dtype=torch.int64))
 
 
-def _read_file(file: Path) -> tuple[tuple[str, ...], list[Any], list[Any]]:
+def _read_file(file: Path) -> tuple[tuple[str, ...], Iterable[Any]]:
+    """The class names, and each row's picture and label."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     try:
         table = pq.read_table(file)
     except (pa.ArrowException, OSError) as error:
@@ -65,9 +70,8 @@ def _read_file(file: Path) -> tuple[tuple[str, ...], list[Any], list[Any]]:
     try:
         image = next(name for name in _IMAGE_COLUMNS if name in table.column_names)
         label = next(name for name in _LABEL_COLUMNS if name in table.column_names)
-        names = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"][label][
-            "names"
-        ]
+        features = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]
+        names = features[label]["names"]
     except (StopIteration, KeyError, TypeError, ValueError):
         raise ValueError(
             f"{file} must have a column {' or '.join(_IMAGE_COLUMNS)}, and one of "
@@ -76,4 +80,6 @@ def _read_file(file: Path) -> tuple[tuple[str, ...], list[Any], list[Any]]:
         ) from None
     if len(names) == 100 and names[25:28] == ["couch", "cra", "crocodile"]:
         names[26] = "crab"  # Hugging Face's CIFAR-100 misspells it
-    return tuple(map(str, names)), table[image].to_pylist(), table[label].to_pylist()
+    return tuple(map(str, names)), zip(
+        table[image].to_pylist(), table[label].to_pylist(), strict=True
+    )
