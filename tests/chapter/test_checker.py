@@ -1,4 +1,4 @@
-"""The verdicts that a student gets."""
+"""The marks that a student gets."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ def unwritten(x):
 
 
 @pytest.mark.parametrize(
-    ("answer", "verdict"),
+    ("answer", "mark"),
     [
         (lambda x: 2 * x, "yes  "),
         (lambda x: x * x, "NO   Twice 3 is 6.\n"),
@@ -27,9 +27,9 @@ def unwritten(x):
         (..., "Not attempted"),
     ],
 )
-def test_verdicts(answer, verdict, capsys):
+def test_marks(answer, mark, capsys):
     check_double(answer)
-    assert capsys.readouterr().out.startswith(verdict)
+    assert capsys.readouterr().out.startswith(mark)
 
 
 def test_an_error_in_the_answer_keeps_its_traceback():
@@ -58,6 +58,6 @@ def test_a_fingerprint_sees_only_the_leading_figures():
 
 
 @pytest.mark.parametrize("answer", ["0.74", None, [0.74, 0.82]])
-def test_what_is_no_number_gets_a_verdict(answer, capsys):
+def test_what_is_no_number_gets_a_mark(answer, capsys):
     Checker(fingerprint)(answer)
     assert capsys.readouterr().out.startswith("NO   The answer should be a number")

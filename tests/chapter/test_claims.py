@@ -15,8 +15,8 @@ from unlearnkit.chapter import claims, results
         ([0.5], "within noise"),
     ],
 )
-def test_a_verdict_follows_the_interval(margin, expected):
-    assert claims.verdict(pd.Series(margin)) == expected
+def test_a_standing_follows_the_interval(margin, expected):
+    assert claims.standing(pd.Series(margin)) == expected
 
 
 def test_the_papers_own_figures_give_the_margins_their_signs():
@@ -36,7 +36,7 @@ def test_a_summary_sets_the_papers_figure_beside_ours():
     assert results.spelled(results.summarise(runs, "mia_auc"), 4)[0] == "0.5100 ± 0.1271 [0.5665]"
 
 
-def test_a_claim_with_cases_on_both_sides_gets_no_verdict_from_its_mean():
+def test_a_claim_with_cases_on_both_sides_gets_no_standing_from_its_mean():
     table = claims.judge(*map(results.stored, ("comparison-runs", "comparison-sensitivity")))
     both = (table["For"] > 0) & (table["Against"] > 0)
     assert both["HIF saves over 74% of the time"]

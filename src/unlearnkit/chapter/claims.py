@@ -3,7 +3,7 @@
 import pandas as pd
 
 from unlearnkit.cd import interval
-from unlearnkit.plots.style import look
+from unlearnkit.plots.style import LABELS
 
 HELD, NOISE, FAILED = "held", "within noise", "did not hold"
 MIXED = "cases disagree"
@@ -36,9 +36,9 @@ def margins(runs: pd.DataFrame, sensitivity: pd.DataFrame) -> dict[str, "pd.Seri
         "A higher α raises the attack's AUC": at("alpha", 5) - at("alpha", 1.3),
         "A lower λ raises it": at("strength", 0.1) - at("strength", 0.8),
         "A small β lowers it": at("beta", 0) - at("beta", 0.05),
-        "A small β costs under 0.01 of AUC": SLIGHT
-        - at("beta", 0, "auc")
-        + at("beta", 0.05, "auc"),
+        "A small β costs under 0.01 of AUC": (
+            SLIGHT - at("beta", 0, "auc") + at("beta", 0.05, "auc")
+        ),
         "α moves the AUC by under 0.01": (
             SLIGHT - (at("alpha", 5, "auc") - at("alpha", 1.3, "auc")).abs()
         ),
@@ -50,24 +50,24 @@ def margins(runs: pd.DataFrame, sensitivity: pd.DataFrame) -> dict[str, "pd.Seri
     return {claim: margin.dropna() for claim, margin in found.items() if margin.notna().any()}
 
 
-def verdict(margin: "pd.Series[float]") -> str:
+def standing(margin: "pd.Series[float]") -> str:
     """Whether the 95% interval of some seeds' margins lies above 0, below it, or across it."""
     mean, half = interval(margin)
     return HELD if mean - half > 0 else FAILED if mean + half < 0 else NOISE
 
 
 def judge(runs: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.DataFrame:
-    """For each claim, the verdict on its mean margin, and a count of the verdicts case by case.
+    """For each claim, the standing of its mean margin, and a count of the standings case by case.
 
-    If some cases are for it and some against, the mean is no verdict.
+    If some cases are for it and some against, the mean settles nothing.
     """
     rows = {}
     for claim, margin in margins(runs, sensitivity).items():
         by_seed = margin.groupby("seed").mean()
-        cases = [verdict(each) for _, each in margin.groupby(["dataset", "ratio"])]
+        cases = [standing(each) for _, each in margin.groupby(["dataset", "ratio"])]
         rows[claim] = {
             "Slack": "{:.3f} ± {:.3f}".format(*interval(by_seed)),
-            "On average": MIXED if {HELD, FAILED} <= set(cases) else verdict(by_seed),
+            "On average": MIXED if {HELD, FAILED} <= set(cases) else standing(by_seed),
             "For": cases.count(HELD),
             "Noise": cases.count(NOISE),
             "Against": cases.count(FAILED),
@@ -81,5 +81,5 @@ def leads(runs: pd.DataFrame) -> dict[str, str]:
     found = {}
     for rival in ("fim", "hessian", "ssd", "ga"):
         margin = (distance[rival] - distance["hif"]).groupby("seed").mean()
-        found[look(rival)["label"]] = "{:.3f} ± {:.3f}".format(*interval(margin))
+        found[LABELS[rival]] = "{:.3f} ± {:.3f}".format(*interval(margin))
     return found

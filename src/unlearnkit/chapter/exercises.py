@@ -13,7 +13,7 @@ class Checker:
     """Turns a function of ``assert`` statements about an answer into the check of an exercise.
 
     An answer is a value or a function. It has not been attempted while it is ``...``, or raises
-    ``NotImplementedError``. The verdict is printed as a claim is, so that a wrong answer does not
+    ``NotImplementedError``. Its mark is printed as a claim is, so that a wrong answer does not
     stop the notebook, and so that nbval can compare it.
     """
 
@@ -21,7 +21,7 @@ class Checker:
         self.test = test
 
     def __call__(self, answer: Any) -> None:
-        """Print the verdict on an answer. An error in the answer's own code is raised as it is."""
+        """Print the mark of an answer. An error in the answer's own code is raised as it is."""
         try:
             fault = self._fault(answer)
         except NotImplementedError:

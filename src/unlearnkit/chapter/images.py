@@ -12,10 +12,7 @@ from unlearnkit.vision.data.datasets import PUBLISHED, check_path
 from unlearnkit.vision.experiment import method_names
 from unlearnkit.vision.networks.training import ARCHITECTURES, check_device
 
-_DIGITS = (
-    "8 × 8 digits",
-    "This page ran on scikit-learn's small handwritten digits, and not on CIFAR.",
-)
+_DIGITS = "8 × 8 digits"
 
 
 def _check_methods(methods: object) -> None:
@@ -34,6 +31,22 @@ IMAGE_CHECKS: Checks = {
     "device": check_device,
     "meter": lambda v: edge.find_meter(str(v)),
 }
+EXAMPLE_CHECKS = {"dataset": lambda v: check_choice("dataset", v, ("auto", "cifar10", "digits"))}
+
+
+def _load(dataset: str, size: int = 32) -> tuple[vision.ImageData, str, str]:
+    """The images, their name under each result, and the notice at the top of the page."""
+    with warnings.catch_warnings(action="ignore", category=vision.EmbeddedDataWarning):
+        data = vision.load(dataset, size=size)  # the notice says what that warning would
+    if dataset.lower() not in vision.DATASETS:
+        return data, data.name, f"This page ran on the images in {data.name}."
+    if data.name in PUBLISHED:
+        title = PUBLISHED[data.name].title
+        return data, title, f"This page ran on real images: {title}. Krizhevsky, 2009."
+    notice = "This page ran on scikit-learn's small handwritten digits, and not on CIFAR."
+    if dataset.lower() == "auto":
+        notice += " CIFAR-10 could not be had: set UNLEARNKIT_DATA, or allow its download."
+    return data, _DIGITS, notice
 
 
 class ImageChapter(Run):
@@ -46,31 +59,16 @@ class ImageChapter(Run):
 
     def __init__(self, name: str, **parameters: Any) -> None:
         super().__init__(name, parameters, IMAGE_CHECKS)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", vision.EmbeddedDataWarning)  # the notice below says it
-            data = vision.load(parameters["dataset"], size=parameters["image_size"])
-        asked = parameters["dataset"].lower()
-        stand_in = asked in vision.DATASETS and data.name == "digits"
-        if stand_in:
-            source, notice = _DIGITS
-            if asked == "auto":
-                notice += " CIFAR-10 could not be had: set UNLEARNKIT_DATA, or allow its download."
-        elif asked in vision.DATASETS:
-            source = PUBLISHED[data.name].title
-            notice = f"This page ran on real images: {source}. Krizhevsky, 2009."
-        else:
-            source = data.name
-            notice = f"This page ran on the images in {source}."
-
+        data, source, notice = _load(parameters["dataset"], parameters["image_size"])
+        stand_in = source == _DIGITS
         try:
             (self.label,) = data.indices([parameters["forget_class"]])
         except ValueError as error:
             raise ValueError(f"forget_class does not fit {source}. {error}") from None
-        if 0 < parameters.get("train_size", 0) < len(data.train):
-            data = replace(
-                data, train=data.train.sample(parameters["train_size"], parameters["seed"])
-            )
-            source += f", {len(data.train):,} of its training images"
+        size = parameters.get("train_size", 0)
+        if 0 < size < len(data.train):
+            data = replace(data, train=data.train.sample(size, parameters["seed"]))
+            source += f", {size:,} of its training images"
         self.data = data
         self.begin(source, notice, stand_in=stand_in)
         print(f"Data: {source}. The class to forget: {data.classes[self.label]}.")
@@ -86,20 +84,12 @@ class ExamplesChapter(Run):
     """
 
     def __init__(self, name: str, **parameters: Any) -> None:
-        super().__init__(name, parameters, {"dataset": _check_examples})
-        with warnings.catch_warnings(action="ignore", category=vision.EmbeddedDataWarning):
-            images = vision.load(parameters["dataset"])
+        super().__init__(name, parameters, EXAMPLE_CHECKS)
+        images, source, notice = _load(parameters["dataset"])
+        stand_in = source == _DIGITS
         some = images.train.sample(parameters["size"], parameters["seed"])
-        self.pictures, self.classes, stand_in = some.images, images.classes, images.name == "digits"
-        if stand_in:
-            source, notice = _DIGITS
-            self.data = instances.Examples(some.images.flatten(1), some.labels)
-        else:
-            source, notice = "CIFAR-10", "This page ran on real images: CIFAR-10. Krizhevsky, 2009."
-            self.data = instances.Examples(*vision.as_table(some))
+        self.pictures, self.classes = some.images, images.classes
+        rows = some.images.flatten(1) if stand_in else vision.as_table(some)[0]
+        self.data = instances.Examples(rows, some.labels)
         self.begin(source, notice, stand_in=stand_in)
         print(f"Data: {source}, {len(some):,} pictures.")
-
-
-def _check_examples(dataset: object) -> None:
-    check_choice("dataset", dataset, ("auto", "cifar10", "digits"))

@@ -11,7 +11,7 @@ from unlearnkit.cd import interval
 from unlearnkit.cd.datasets import PUBLISHED
 from unlearnkit.cd.experiment import CASE
 from unlearnkit.experiments.tables import spell
-from unlearnkit.plots.style import look
+from unlearnkit.plots.style import LABELS
 
 MEASURES = {"auc": "AUC", "acc": "ACC", "mia_auc": "MIA AUC", "mia_acc": "MIA ACC", "rtrr": "RTRR"}
 MODELS = ("original", "retrain", "hessian", "ga", "ssd", "fim", "hif", "erase")
@@ -57,17 +57,18 @@ def summarise(runs: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 def spelled(summary: pd.DataFrame, digits: int = 3) -> "pd.Series[str]":
     """Each row as "mean ± half", and then the paper's figure in square brackets."""
-    texts = [
-        spell(row["mean"], row.get("half", math.nan), digits)
-        + (f" [{spell(row['paper'], math.nan, digits)}]" if pd.notna(row.get("paper")) else "")
-        for _, row in summary.iterrows()
-    ]
+    texts = []
+    for _, row in summary.iterrows():
+        text = spell(row["mean"], row.get("half", math.nan), digits)
+        if pd.notna(row.get("paper")):
+            text += f" [{spell(row['paper'], math.nan, digits)}]"
+        texts.append(text)
     return pd.Series(texts, summary.index, dtype=str)
 
 
 def beside_the_paper(runs: pd.DataFrame) -> pd.DataFrame:
     """The paper's five measures as text, with a row for each case and model."""
-    columns = {title: summarise(runs, measure) for measure, title in MEASURES.items()}
-    names = columns["AUC"][[*CASE, "model"]]
-    table = names.assign(**{t: spelled(c, 2 if t == "RTRR" else 3) for t, c in columns.items()})
-    return table.assign(model=[look(name)["label"] for name in names["model"]])
+    table = summarise(runs, "auc")[[*CASE, "model"]]
+    for measure, title in MEASURES.items():
+        table[title] = spelled(summarise(runs, measure), 2 if measure == "rtrr" else 3)
+    return table.replace({"model": LABELS})

@@ -41,8 +41,8 @@ class Run:
         shell = get_ipython()
         check(parameters, shell.user_ns.get("In", ()) if shell else (), checks)
         self.name, self.source = name, ""
-        self.folder = Path(parameters["output_dir"]).expanduser()
-        self.parameters = {key: value for key, value in parameters.items() if key != "output_dir"}
+        self.parameters = dict(parameters)
+        self.folder = Path(self.parameters.pop("output_dir")).expanduser()
         self._glued: dict[str, Any] = {}
 
     def begin(self, source: str, notice: str, *, stand_in: bool) -> None:
@@ -122,19 +122,20 @@ class Chapter(Run):
 
     def __init__(self, name: str, **parameters: Any) -> None:
         super().__init__(name, parameters, EXAM_CHECKS)
-        if parameters["dataset"].lower() == "assist2009" and name != "audit_student":
+        dataset = parameters["dataset"].lower()
+        if dataset == "assist2009" and name != "audit_student":
             raise ValueError(
                 "This chapter draws each item or skill, and assist2009 has too many. Choose "
                 "another dataset, or the chapter audit_student."
             )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", SimulatedDataWarning)  # the notice below says it
-            self.data = cd.load(parameters["dataset"], threshold=parameters.get("threshold", 0.5))
+        # The notice below says what the warning would.
+        with warnings.catch_warnings(action="ignore", category=SimulatedDataWarning):
+            self.data = cd.load(dataset, threshold=parameters.get("threshold", 0.5))
         cd.split(self.data, parameters["ratio"], parameters["seed"])  # too few students fail here
         if self.data.simulated:
             source = "simulated exam"
             notice = "This page ran on a simulated exam. None of its students is real."
-            if parameters["dataset"].lower() == "auto":
+            if dataset == "auto":
                 notice += " Math2 could not be had: set UNLEARNKIT_DATA, or allow its download."
         else:
             source = PUBLISHED[self.data.name].title
