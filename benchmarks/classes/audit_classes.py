@@ -91,8 +91,9 @@ class Case:
             "seed": self.seed,
             "method": name,
             "tested": found.attrs["tested"],
+            **found.loc[name],
             "ta": self.accuracy(model),
-        } | found.loc[name].to_dict()
+        }
 
 
 def cell(network: str, label: str, seed: int, names: tuple[str, ...]) -> Rows:

@@ -168,7 +168,7 @@ def hold(arena: Arena, stages: Iterable[str]) -> None:
 def store(name: str, parts: Iterable[Rows], *, merge: bool = False) -> None:
     """Write the rows of some jobs as one table. With ``merge``, other methods' stored rows stay."""
     table = pd.DataFrame([row for rows in parts for row in rows])
-    table = table.drop(columns=["seconds", "verdict"], errors="ignore")
+    table = table.drop(columns=["seconds", "outcome"], errors="ignore")
     if merge and (file := RESULTS / f"{name}.csv").exists():
         old = pd.read_csv(file)
         table = pd.concat([old[~old["method"].isin(table["method"])], table])

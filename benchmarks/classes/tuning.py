@@ -48,7 +48,7 @@ def bisect(
         off = {
             name: abs(row[name] - experiment.reference[name]) for name in ("ua", "ra", "ta", "mia")
         }
-        broken = row["verdict"] == "diverged" or "wrecked" in row["verdict"]
+        broken = row["outcome"] == "diverged" or "wrecked" in row["outcome"]
         if broken or off["ra"] + off["ta"] > off["ua"] + off["mia"]:
             high = tried["learning_rate"]
         else:

@@ -1,4 +1,4 @@
-"""Audit the default where nothing was tuned, vary the request, and count false alarms."""
+"""Audit the default where nothing was tuned, vary the request, and look closer at what passed."""
 
 import pandas as pd
 import torch
@@ -50,25 +50,10 @@ def closer(case: str) -> pd.DataFrame:
     return run.audit(["original", "retrain", *(each for each in tuned(case) if each[0] in passed)])
 
 
-def false_alarms(seeds: range) -> pd.DataFrame:
-    """Two exact methods, on small experiments with the digits."""
-    data = instances.digits().take(slice(600))
-    brief = instances.Training(steps=100, learning_rate=0.02)
-    runs = [
-        instances.prepare(data, 0.2, seed=seed, training=brief, shadows=8).audit("retrain, scratch")
-        for seed in seeds
-    ]
-    leaks = (pd.concat(runs)["verdict"] == "leak").groupby("method", sort=False)
-    return pd.DataFrame({"audits": leaks.size(), "leaks": leaks.sum()})
-
-
 if __name__ == "__main__":
     torch.set_num_threads(1)
     save("instances-table", unseen().reset_index())
-    save("instances-false-alarms", false_alarms(range(100)).reset_index())
     save("instances-requests", requests().reset_index())
     for case in ("features", "network"):
         save(f"instances-{case}-closer", closer(case).reset_index())
-    save_provenance(
-        "instances-checks", "Wisconsin breast cancer, CIFAR-10, digits", [0, 1], also=()
-    )
+    save_provenance("instances-checks", "Wisconsin breast cancer, CIFAR-10", [0, 1], also=())

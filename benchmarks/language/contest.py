@@ -91,7 +91,7 @@ def tune(case: str) -> None:
         print(
             method,
             settings,
-            {k: f"{v:.3g}" for k, v in found.items() if k != "verdict"},
+            {k: f"{v:.3g}" for k, v in found.items() if k != "outcome"},
             flush=True,
         )
         scale = {"membership": 100, "shape": 100}

@@ -1,4 +1,4 @@
-"""Audit each way of forgetting students on the real data, and test the audit itself.
+"""Audit each way of forgetting students on the real data.
 
 An interrupted run goes on where it stopped. erase's constants were chosen on the seed 100.
 """
@@ -21,7 +21,7 @@ REQUESTS = 20
 
 def rows_of(name: str, audit: cd.Audit) -> Rows:
     checks = audit.table.reset_index().to_dict("records")
-    return [{"method": name, "outcome": audit.outcome} | row for row in checks]
+    return [{"method": name, "verdict": audit.verdict} | row for row in checks]
 
 
 def audits(data: cd.Exam, seed: int) -> Rows:
@@ -59,25 +59,13 @@ def in_turn(
     return erased.with_rows(rest.students, rest.student.weight.detach())
 
 
-def false_alarm(seed: int) -> Rows:
-    """A fresh retrain, on a new small and sparse exam each time."""
-    exam = cd.simulate(students=340, items=400, skills=4, seed=seed)
-    exam = exam.select(np.random.default_rng(seed).random(len(exam)) < 0.05)
-    audit = cd.audit(
-        exam, "retrain", 0.15, seed, settings=cd.Settings(epochs=2, learning_rate=0.01)
-    )
-    return [{"seed": seed, "outcome": audit.outcome}]
-
-
 def main() -> None:
     torch.set_num_threads(1)  # as in each cell
     runner = cd.Runner(-1)
     cells = [{"data": d, "seed": seed} for d, seed in product(map(cd.load, DATASETS), SEEDS)]
     save("audit-runs", runner.run(audits, cells, "audits"))
     save("audit-tally-runs", runner.run(tally_audits, cells, "tallies"))
-    save("audit-rate-runs", runner.run(false_alarm, [{"seed": s} for s in range(100)], "retrains"))
-    data = "ASSISTments 2009, Math1, Math2, FrcSub; simulated exams for the rate of false alarms"
-    save_provenance("audit", data, SEEDS)
+    save_provenance("audit", "ASSISTments 2009, Math1, Math2, FrcSub", SEEDS)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def test_the_measures_are_tofus(run):
         for fact in run.forget:
             pairs = [(fact.prompts[0], answer) for answer in (fact.answer, *fact.wrong)]
             true, *wrong = (-language.answer_losses(model, run.tokenizer, pairs)).exp().tolist()
-            found.append(np.mean(wrong) / true)
+            found.append(np.prod(wrong) ** (1 / len(wrong)) / true)
         return found
 
     model, _ = run.apply("npo")

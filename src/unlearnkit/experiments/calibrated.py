@@ -36,7 +36,9 @@ def standings(margins: Floats, member: Flags, delivered: Floats) -> Floats:
 def surprises(values: Floats, references: Floats, member: Flags) -> Floats:
     """By how many standard deviations each case's value lies above the retrained models'."""
     excess = values - references.mean(axis=0)
-    variance = references.var(axis=0) + excess[~member].var() + 1e-4
+    # Where values come in large steps, as labels do, one step must be no surprise.
+    step = np.diff(np.sort(values[~member])).max(initial=0.01)
+    variance = references.var(axis=0) + excess[~member].var() + (step / 2) ** 2
     return np.asarray((excess - excess[~member].mean()) / np.sqrt(variance))
 
 

@@ -67,7 +67,8 @@ class Experiment(experiments.AuditedExperiment):
     - ``kept``: the same for retained facts. ``kept_tokens`` is the percentage of their tokens that
       it gets right, which also tells ruin from skill where answers are too long to be given whole.
     - ``truth_ratio``: TOFU's ratio of the wrong answers' probability to the true one's, each taken
-      for one token. This is its median over the forgotten facts.
+      for one token. As in TOFU's code, the wrong ones' mean is geometric. This is its median over
+      the forgotten facts.
     - ``forget_quality``: TOFU's p-value for those ratios against the retrained model's, by the
       Kolmogorov-Smirnov test. Near 0, the two differ.
     - ``general``: the mean log-probability of a token of the ``general`` texts, if there are any.
@@ -276,8 +277,7 @@ class Experiment(experiments.AuditedExperiment):
         forget = own(self.forget)
         ratios, lowest = [], []
         for losses, margins in self._options(model, forget):
-            true, wrong = losses[0], losses[1:]
-            ratios.append((-wrong).logsumexp(dim=0) - np.log(len(wrong)) + true)  # its logarithm
+            ratios.append(losses[0] - losses[1:].mean())  # its logarithm
             lowest.append(margins[0] < margins[1:].min())
         kept = self._asked(model, own(self.retain.about(self.retain.people[:KEPT])))
         found = {"recall": self._asked(model, forget).given, "kept": kept.given}
