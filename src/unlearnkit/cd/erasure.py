@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.special import expit
 from torch import Tensor
 
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.progress import progress
-from unlearnkit.cd.exam import Exam, Floats, Ids, as_ids, skill_sets
+from unlearnkit.cd.exam import Exam, Floats, Ids, Mask, Whole, skill_sets
+from unlearnkit.cd.models.diagnoser import leavers_of
 from unlearnkit.cd.models.diagnosis import PREDICTION_BATCH, DiagnosisModel, Model, in_batches
 from unlearnkit.methods.copying import evaluating
 
@@ -34,15 +34,15 @@ class Answers(NamedTuple):
     item: Tensor
     correct: Tensor
 
+    def take(self, which: Tensor) -> "Answers":
+        return Answers(*(column[which] for column in self))
+
 
 def erase(model: Model, data: Exam, students: Ids, *, noise: float = NOISE, seed: int = 0) -> Model:
     """Remove students from a model. :func:`forget` describes it, and checks the settings."""
-    ids = as_ids(students)
-    if not ids:
-        raise ValueError("Nothing to forget. Name at least one student.")
-    erased = model.without(ids)
-    student, item, correct = erased.tensors(data, unknown="stranger")
-    retained = student >= 0
+    erased = model.without(leavers_of(model, students))
+    answers = Answers(*erased.tensors(data, unknown="stranger"))
+    retained = answers.student >= 0
     if not retained.any():
         raise ValueError(
             "Nothing would be retained: the data has no answers from the model's other students. "
@@ -54,8 +54,7 @@ def erase(model: Model, data: Exam, students: Ids, *, noise: float = NOISE, seed
             f"The data lacks {len(absent):,} of the {len(erased.students):,} students who stay, "
             "and the items would be fitted without them. Pass all that the model was trained on."
         )
-    answers = Answers(student[retained], item[retained], correct[retained])
-    repair(erased, answers, noise, _secret_generator(model, seed))
+    repair(erased, answers.take(retained), noise, _secret_generator(model, seed))
     return erased
 
 
@@ -66,18 +65,17 @@ def repair(
     counts = torch.bincount(answers.item, minlength=len(erased.items))
     drawn = torch.from_numpy(rng.random(len(answers.item)))
     sampled = (drawn * counts[answers.item].cpu() < ENOUGH).to(counts.device)
-    answers = Answers(*(column[sampled] for column in answers))
 
     rare = counts < RARE
     for table in erased.item_tables():
         table.weight.detach()[rare] = 0
-    refit_items(erased, answers, rare.cpu().numpy(), noise, rng)
+    refit_items(erased, answers.take(sampled), rare.cpu().numpy(), noise, rng)
 
 
 def refit_items(
     model: DiagnosisModel,
     answers: Answers,
-    rare: NDArray[np.bool_],
+    rare: Mask,
     noise: float,
     rng: np.random.Generator,
 ) -> None:
@@ -89,7 +87,7 @@ def refit_items(
     """
     skill_set = skill_sets(model.bank.q_matrix)
     alike = torch.from_numpy(skill_set).to(answers.item)[answers.item].argsort(stable=True)
-    answers = Answers(*(column[alike] for column in answers))  # few skills in each batch
+    answers = answers.take(alike)  # few skills in each batch
     logit, gradient = _linearise(model, answers)
     rows = model.item.weight.detach()
     direction = torch.zeros_like(rows).index_add_(0, answers.item, gradient)
@@ -103,7 +101,7 @@ def refit_items(
     z, x, y, item = (each.cpu().numpy() for each in (logit, slope, answers.correct, answers.item))
     own, shared = np.zeros(len(rows)), np.zeros(skill_set.max() + 1)
 
-    def newton(move: Floats, owner: NDArray[np.intp], slope: Floats, spread: float) -> Floats:
+    def newton(move: Floats, owner: Whole, slope: Floats, spread: float) -> Floats:
         chance = expit(z + x * (own + rare * shared[skill_set])[item])
         pull = np.bincount(owner, (y - chance) * slope, len(move)) - move / spread**2
         curvature = np.bincount(owner, chance * (1 - chance) * slope**2, len(move)) + spread**-2

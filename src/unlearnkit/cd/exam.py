@@ -9,11 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from unlearnkit._core.checks import Range, check_choice
+from unlearnkit._core.checks import Range
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.text import tidy
+from unlearnkit.cd.spellings import some
 
+Array = NDArray[Any]
 Floats = NDArray[np.float64]
+Whole = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Ids = str | int | Iterable[str | int]
 Unknown = Literal["error", "stranger"]
 
@@ -52,10 +56,10 @@ class Exam:
     students: tuple[str, ...]
     items: tuple[str, ...]
     skills: tuple[str, ...]
-    q_matrix: NDArray[np.bool_]
-    student_index: NDArray[np.int64]
-    item_index: NDArray[np.int64]
-    score: NDArray[np.float64]
+    q_matrix: Mask
+    student_index: Whole
+    item_index: Whole
+    score: Floats
     threshold: float = 0.5
     credit: str = ""
     true_mastery: pd.DataFrame | None = None
@@ -63,7 +67,7 @@ class Exam:
     listed: bool = True
     understood: tuple[str, ...] = ()
     student_column: str = ""
-    tags: NDArray[np.int64] | None = None
+    tags: Whole | None = None
 
     def __post_init__(self) -> None:
         THRESHOLD.check("threshold", self.threshold)
@@ -120,7 +124,7 @@ class Exam:
         return tags is not None and len(tags) > 0
 
     @property
-    def correct(self) -> NDArray[np.bool_]:
+    def correct(self) -> Mask:
         """For each answer, whether its score reaches the threshold."""
         return self.score >= self.threshold
 
@@ -139,25 +143,23 @@ class Exam:
         means = self.to_frame().groupby("student")["score"].mean()
         return means.reindex(list(self.students))
 
-    def checksums(self) -> NDArray[np.int64]:
+    def checksums(self) -> Whole:
         """For each student, a sum of 64-bit codes for their answers, whatever their order."""
-        codes, sums = (
-            np.zeros((len(self.items), 2), np.int64),
-            np.zeros(len(self.students), np.int64),
-        )
-        used = np.flatnonzero(np.bincount(self.item_index, minlength=len(codes)))
+        codes = np.zeros((len(self.items), 2), np.int64)  # for a wrong and a right answer
+        used = np.flatnonzero(np.bincount(self.item_index))
         digests = "".join(checksum(self.items[j])[:32] for j in used.tolist())
         codes[used] = np.frombuffer(bytes.fromhex(digests), "<i8").reshape(-1, 2)
+        sums = np.zeros(len(self.students), np.int64)
         np.add.at(sums, self.student_index, codes.take(2 * self.item_index + self.correct))
         return sums
 
-    def answered_by(self, students: Ids) -> NDArray[np.bool_]:
+    def answered_by(self, students: Ids) -> Mask:
         """For each answer, whether one of ``students`` gave it. An unknown id is an error."""
         named = np.zeros(len(self.students), dtype=bool)
         named[positions("student", students, self.students)] = True
         return named[self.student_index]
 
-    def select(self, answers: NDArray[Any]) -> Self:
+    def select(self, answers: Array) -> Self:
         """Keep the answers given by a mask or by positions. Every student stays on the list."""
         return replace(
             self,
@@ -168,9 +170,8 @@ class Exam:
 
     def without(self, students: Ids) -> Self:
         """Drop some students: their answers and their ids."""
-        stays = np.ones(len(self.students), dtype=bool)
-        stays[positions("student", students, self.students)] = False
-        return self.among(tuple(compress(self.students, stays)))
+        gone = positions("student", students, self.students)
+        return self.among(np.delete(np.array(self.students, dtype=object), gone).tolist())
 
     def among(self, students: Sequence[str], items: Sequence[str] | None = None) -> Self:
         """The answers of these students to these items. Either list may have some that are new."""
@@ -201,6 +202,16 @@ class Exam:
             true_mastery=mastery,
         )
 
+    def with_skills(self, skills: Iterable[str]) -> Self:
+        """With another list of skills. No item needs one that is new."""
+        skills, tags = tuple(skills), self.tags
+        if tags is not None:
+            place = np.append(_places(self.skills, skills), -1)  # so −1 stays "none"
+            tags = np.column_stack([tags[:, :2], place[tags[:, 2]]])
+        padded = np.pad(self.q_matrix, [(0, 0), (0, 1)])
+        q_matrix = padded[:, positions("", skills, self.skills, allow_unknown=True)]
+        return replace(self, skills=skills, q_matrix=q_matrix, tags=tags)
+
     def trimmed(self) -> Self:
         """Unless they were ``listed``, keep only the items and skills that these students named.
 
@@ -208,25 +219,22 @@ class Exam:
         """
         if self.listed:
             return self
-        answered = np.bincount(self.item_index, minlength=len(self.items)) > 0
+        answered = np.bincount(self.item_index, minlength=len(self.items))
         exam = self.among(self.students, [*compress(self.items, answered)])
-        skills = list(dict.fromkeys([*exam.skills, NO_SKILL]))
-        q_matrix = np.pad(exam.q_matrix, [(0, 0), (0, len(skills) - len(exam.skills))])
-        tags = exam.tags
-        if tags is not None and len(tags):
-            named = pd.DataFrame(tags, columns=["student", "item", "skill"]).drop_duplicates()
+        if (tags := exam.tags) is not None and len(tags):
+            # Where the rows differed, an item needs the skills that the remaining rows name.
+            exam = exam.with_skills(dict.fromkeys([*exam.skills, NO_SKILL]))
+            q_matrix = exam.q_matrix  # a copy of its own
             q_matrix[tags[:, 1]] = False
             q_matrix[tuple(tags[tags[:, 2] >= 0, 1:].T)] = True
-            q_matrix[~q_matrix.any(axis=1), skills.index(NO_SKILL)] = True
+            q_matrix[~q_matrix.any(axis=1), exam.skills.index(NO_SKILL)] = True
+            # An item needs no tags once all its students agree.
+            named = pd.DataFrame(tags, columns=["student", "item", "skill"]).drop_duplicates()
             everybody = named.groupby("item")["student"].transform("nunique")
             agreed = named.groupby(["item", "skill"])["student"].transform("size") == everybody
-            tags = named[~agreed.groupby(named["item"]).transform("all")].to_numpy(copy=True)
-        names = [skills[k] for k in np.flatnonzero(q_matrix.any(axis=0))]
-        if tags is not None:
-            skill = np.append(positions("", skills, names, allow_unknown=True), -1)
-            tags = np.column_stack([tags[:, :2], skill[tags[:, 2]]])
-        q_matrix = q_matrix[:, positions("", names, skills)]
-        return replace(exam, skills=tuple(names), q_matrix=q_matrix, tags=tags)
+            settled = agreed.groupby(named["item"]).transform("all")
+            exam = replace(exam, tags=named[~settled].to_numpy())
+        return exam.with_skills(compress(exam.skills, exam.q_matrix.sum(axis=0)))
 
 
 def as_ids(ids: Ids) -> list[str]:
@@ -236,7 +244,7 @@ def as_ids(ids: Ids) -> list[str]:
 
 def positions(
     kind: str, ids: Ids, known: Sequence[str], *, allow_unknown: bool = False, hint: str = ""
-) -> NDArray[np.int64]:
+) -> Whole:
     """Each id's position in ``known``. An unknown id is an error, or −1 if that is allowed."""
     wanted = as_ids(ids)
     place = dict(zip(known, range(len(known)), strict=True))
@@ -248,53 +256,33 @@ def positions(
         found[found < 0] = [place.get(tidy(wanted[n]), -1) for n in np.flatnonzero(found < 0)]
     if not allow_unknown and (found < 0).any():
         unknown = list(dict.fromkeys(wanted[i] for i in np.flatnonzero(found < 0)))
-        more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""
         raise ValueError(
-            f"Unknown {kind} {', '.join(map(repr, unknown[:5]))}{more}. "
-            f"Ids are text, such as {', '.join(map(repr, known[:2]))}.{hint}"
+            f"Unknown {kind} {some(unknown, 5)}. Ids are text, such as {some(known[:2])}.{hint}"
         )
     return found
 
 
-def _places(old: Sequence[str], new: Sequence[str]) -> NDArray[np.int64]:
+def _places(old: Sequence[str], new: Sequence[str]) -> Whole:
     """Where each of the old ids is in a new list, or −1."""
     found, places = positions("", new, old, allow_unknown=True), np.full(len(old), -1)
     places[found[found >= 0]] = np.flatnonzero(found >= 0)
     return places
 
 
-def student_rows(students: Ids, known: Sequence[str], unknown: Unknown) -> NDArray[np.int64]:
-    """Each student's row, or −1 for a stranger if those are allowed."""
-    check_choice("value of unknown", unknown, ("error", "stranger"))
-    hint = ' To treat new students as strangers, pass unknown="stranger".'
-    return positions("student", students, known, allow_unknown=unknown == "stranger", hint=hint)
-
-
 def translate(
-    kind: str, index: NDArray[np.int64], theirs: Sequence[str], ours: Sequence[str], unknown: str
-) -> NDArray[np.int64]:
+    kind: str, index: Whole, theirs: Sequence[str], ours: Sequence[str], allow_unknown: bool = False
+) -> Whole:
     """Turn positions in the data's list of ids into positions in the model's, or −1."""
-    check_choice("value of unknown", unknown, ("error", "stranger"))
-    if theirs is ours or theirs == ours:
+    if theirs == ours:
         return index.astype(np.int64)
     rows = positions(kind, theirs, ours, allow_unknown=True)[index]
-    if unknown == "error":
+    if not allow_unknown and (rows < 0).any():
         lacking = [theirs[i] for i in np.unique(index[rows < 0])]
-        if lacking:
-            positions(kind, lacking, ours, hint=" Pass the data that the model was trained on.")
+        positions(kind, lacking, ours, hint=" Pass the data that the model was trained on.")
     return rows
 
 
-def paired(students: int, items: int) -> None:
-    """Raise unless so many students and items can be taken pair by pair."""
-    if students != items and 1 not in (students, items):
-        raise ValueError(
-            f"predict works pair by pair, but got {students} students and {items} items. "
-            "Give as many of each, or just one of either."
-        )
-
-
-def skill_sets(q_matrix: NDArray[np.bool_]) -> NDArray[np.int64]:
+def skill_sets(q_matrix: Mask) -> Whole:
     """For each item, a number that it shares with those that need the same skills."""
     packed = np.ascontiguousarray(np.packbits(q_matrix, axis=1))
     return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]

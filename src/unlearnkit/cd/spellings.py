@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from unlearnkit._core.text import tidy
@@ -32,6 +32,12 @@ def in_order(ids: Iterable[str]) -> list[str]:
         return "".join(parts), text
 
     return sorted(ids, key=key)
+
+
+def some(texts: Sequence[object], most: int = 8) -> str:
+    """The first few of a list, for a message."""
+    shown = ", ".join(repr(t[:40]) if isinstance(t, str) else str(t) for t in texts[:most])
+    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def likeness(text: str) -> str:

@@ -82,3 +82,18 @@ def test_forgetting_refuses_data_that_was_not_trained_on(tmp_path, change):
     }
     with pytest.raises(ValueError, match="Pass the data that the model was trained on"):
         cd.forget(cd.load_model(tmp_path / "model"), other[change], "1")
+
+
+def test_a_leaver_goes_however_their_id_is_spaced():
+    data = replace(EXAM, students=("Ann Lee", *EXAM.students[1:]), true_mastery=None)
+    model = cd.train_sharded(data, 2, settings=QUICK)
+    assert set(cd.forget(model, data, "Ann  Lee").students) == set(EXAM.students[1:])
+
+
+def test_dropping_rows_leaves_the_others_as_they_were():
+    model = cd.train_sharded(EXAM, 4, settings=QUICK)
+    gone = [*model.models[1].students, model.models[3].students[0]]
+    rest = model.without(gone)
+    assert list(rest.models) == [0, 2, 3]
+    assert set(rest.students) == set(rest.checksums) == set(EXAM.students).difference(gone)
+    np.testing.assert_allclose(rest.diagnose(), model.diagnose(rest.students), atol=1e-6)

@@ -3,16 +3,16 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from unlearnkit.cd.exam import Exam, positions, skill_sets
+from unlearnkit.cd.exam import Array, Exam, Mask, Whole, positions, skill_sets
 from unlearnkit.cd.spellings import in_order
 
-Whole = NDArray[np.int64]
+_SPARSE = ("data", "indices", "indptr")  # of a matrix, in compressed rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +21,7 @@ class Bank:
 
     items: tuple[str, ...]
     skills: tuple[str, ...]
-    q_matrix: NDArray[np.bool_]
+    q_matrix: Mask
 
     @classmethod
     def of(cls, data: "Exam | Bank") -> "Bank":
@@ -58,11 +58,12 @@ class Bank:
         every = ((self.items[j], self.skills[k]) for j, k in np.argwhere(self.q_matrix).tolist())
         return {(item, skill) for item, skill in every if item in items and skill in skills}
 
-    def only(self, kept: NDArray[np.bool_]) -> "Bank":
+    def only(self, kept: Mask) -> "Bank":
         """These items, and the skills that they need, sorted."""
-        names = in_order(np.array(self.skills, dtype=object)[self.q_matrix[kept].any(axis=0)])
-        items = tuple(np.array(self.items, dtype=object)[kept])
-        return Bank(items, tuple(names), self.q_matrix[kept][:, positions("", names, self.skills)])
+        needs = self.q_matrix[kept]
+        names = tuple(in_order(compress(self.skills, needs.sum(axis=0))))
+        items = tuple(compress(self.items, kept))
+        return Bank(items, names, needs[:, positions("", names, self.skills)])
 
     def joined(self, other: "Bank") -> "Bank":
         """The items and skills of both. An item of both must need the same skills in each."""
@@ -73,29 +74,28 @@ class Bank:
             rows = positions("", bank.items, items)
             table[np.ix_(rows, positions("", bank.skills, skills))] = bank.q_matrix
         shared = rows[rows < len(self.items)]
-        differing = shared[(ours[shared] != theirs[shared]).any(axis=1)]
-        if len(differing):
-            row = differing[0]
+        differs = (ours[shared] != theirs[shared]).any(axis=1)
+        if differs.any():
             raise ValueError(
-                f"The item {items[row]!r} needs other skills than it did in training. Use the "
-                "same Q-matrix, or train a new model."
+                f"The item {items[shared[differs][0]]!r} needs other skills than it did in "
+                "training. Use the same Q-matrix, or train a new model."
             )
         return Bank.of(Bank(items, skills, ours | theirs))
 
     def onto(self, other: "Bank") -> tuple[Any, Any]:
         """Matrices that take this bank's items, and its 1 + skills, to their places in another."""
 
-        def places(ours: Sequence[str], theirs: Sequence[str], extra: int) -> Any:
+        def places(ours: Sequence[str], theirs: Sequence[str]) -> Any:
             found = positions("", ours, theirs, allow_unknown=True)
             kept = np.flatnonzero(found >= 0)
-            rows, columns = (np.r_[:extra, each + extra] for each in (kept, found[kept]))
-            return ones(rows, columns, (len(ours) + extra, len(theirs) + extra))
+            return ones(kept, found[kept], (len(ours), len(theirs)))
 
-        return places(self.items, other.items, 0), places(self.skills, other.skills, 1)
+        overall = np.ones((1, 1), np.int32)  # which stays where it is
+        skills = sparse.block_diag([overall, places(self.skills, other.skills)])
+        return places(self.items, other.items), skills
 
     def _with_overall(self, marked: Any) -> Any:
-        table = np.column_stack([marked, self.q_matrix])
-        return ones(*np.divmod(np.flatnonzero(table), table.shape[1]), table.shape)
+        return sparse.csr_array(np.column_stack([marked, self.q_matrix])).astype(np.int32)
 
 
 def remaining(
@@ -144,8 +144,10 @@ def ones(rows: Whole, columns: Whole, shape: tuple[int, ...]) -> Any:
     """A sparse matrix that counts how often each (row, column) occurs."""
     cells = np.multiply(rows, shape[1], dtype=np.int64)
     cells += columns
-    cells.sort()  # several times as quick as SciPy's own conversion
-    edges = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1], True][: len(cells) + 1])
+    cells.sort()  # several times as quick as SciPy's own conversion, and leaner than np.unique
+    is_edge = np.ones(len(cells) + 1, dtype=bool)  # of a run of one cell
+    is_edge[1:-1] = cells[1:] != cells[:-1]
+    edges = np.flatnonzero(is_edge)
     cells = cells[edges[:-1]]
     starts = cells.searchsorted(shape[1] * np.arange(shape[0] + 1))
     cells %= shape[1]
@@ -155,4 +157,19 @@ def ones(rows: Whole, columns: Whole, shape: tuple[int, ...]) -> Any:
 
 def doubled(matrix: Any) -> Any:
     """The same matrix for pairs of a wrong and a right count."""
-    return sparse.kron(matrix, ones(np.arange(2), np.arange(2), (2, 2)), "csr")
+    return sparse.kron(matrix, np.eye(2, dtype=np.int32), "csr")
+
+
+def parts_of(matrix: Any, prefix: str = "") -> dict[str, Array]:
+    """A sparse matrix as arrays for a file, in one spelling however it was arrived at."""
+    matrix = matrix.sorted_indices()
+    matrix.eliminate_zeros()
+    return {prefix + part: getattr(matrix, part).astype(np.int32) for part in _SPARSE}
+
+
+def matrix_of(arrays: dict[str, Any], prefix: str, *shape: int) -> Any:
+    """The reverse."""
+    parts = tuple(np.asarray(arrays[prefix + part], np.int32) for part in _SPARSE)
+    matrix = sparse.csr_array(parts, shape)
+    matrix.check_format()
+    return matrix

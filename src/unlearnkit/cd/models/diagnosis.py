@@ -1,30 +1,20 @@
-"""What every diagnosis model offers, and the layers that ours are built from."""
+"""What every diagnosis network has, and the layers that ours are built from."""
 
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import skip_init
 
-from unlearnkit.cd.exam import (
-    Exam,
-    Ids,
-    Unknown,
-    as_ids,
-    paired,
-    positions,
-    student_rows,
-    translate,
-)
+from unlearnkit.cd.exam import Exam, Floats, Unknown, Whole
 from unlearnkit.cd.models.bank import Bank
+from unlearnkit.cd.models.diagnoser import Diagnoser
 from unlearnkit.methods.copying import copy_of
 
 PREDICTION_BATCH = 4096  # answers predicted at a time
@@ -49,7 +39,7 @@ class Origin:
     uneven: bool = False
 
 
-class DiagnosisModel(nn.Module):
+class DiagnosisModel(nn.Module, Diagnoser):
     """A table of students, a table of items, and a rule that predicts an answer from their rows.
 
     Get a trained one from :func:`train`. An architecture of your own is a subclass that supplies
@@ -114,16 +104,6 @@ class DiagnosisModel(nn.Module):
             if isinstance(module, nn.Linear):
                 module.weight.detach().clamp_(min=0)
 
-    def without(self, students: Ids) -> Self:
-        """A copy that has neither these students' rows nor their ids.
-
-        What their answers did to the other weights stays. :func:`forget` deals with that too.
-        """
-        stays = np.ones(len(self.students), dtype=bool)
-        stays[positions("student", students, self.students)] = False
-        rows = self.student.weight.detach()[self._on_device(np.flatnonzero(stays))]
-        return self.with_rows(tuple(compress(self.students, stays)), rows)
-
     def with_rows(self, students: tuple[str, ...], rows: Tensor) -> Self:
         """A copy with another student table."""
         old = self.student.weight
@@ -141,63 +121,29 @@ class DiagnosisModel(nn.Module):
         clone.__setstate__(copy.deepcopy(self.__dict__, memo))
         return clone
 
-    def predict(
-        self, students: Ids, items: Ids, *, unknown: Unknown = "error"
-    ) -> NDArray[np.float64]:
-        """Give the probability of a correct answer for each student and item, pair by pair.
-
-        Args:
-            students: Their ids. A single student is paired with every item.
-            items: Their ids. A single item is paired with every student.
-            unknown: ``"stranger"`` gives a student whom the model lacks an embedding of zeros,
-                the mean of the rows before training. By default such a student is an error.
-        """
-        student = self._student_rows(students, unknown)
-        item = self._on_device(positions("item", items, self.items))
-        paired(len(student), len(item))
-        return self._probabilities(*torch.broadcast_tensors(student, item))
-
-    def predict_answers(self, data: Exam, *, unknown: Unknown = "error") -> NDArray[np.float64]:
-        """Give the probability that each answer in ``data`` is correct."""
-        student, item, _ = self.tensors(data, unknown=unknown)
-        return self._probabilities(student, item)
-
-    @torch.no_grad()
-    def diagnose(self, students: Ids | None = None, *, unknown: Unknown = "error") -> pd.DataFrame:
-        """Give each student's mastery of each skill, as a students × skills table.
-
-        Values lie between 0 and 1, and a stranger gets 0.5, or in KaNCD a value near it. They rank
-        students within a skill, and are not probabilities. By default the table has every student.
-        ``unknown`` is as in :meth:`predict`.
-        """
-        ids = as_ids(self.students if students is None else students)
-        mastery = self.mastery(self._embed(self._student_rows(ids, unknown)))
-        return pd.DataFrame(
-            mastery.cpu().double().numpy(),
-            index=pd.Index(ids, name="student"),
-            columns=pd.Index(self.skills, name="skill"),
-        )
-
     def tensors(self, data: Exam, *, unknown: Unknown = "error") -> tuple[Tensor, Tensor, Tensor]:
         """Each answer's student row, item row and target, as ``forward`` and the loss take them."""
-        student = translate("student", data.student_index, data.students, self.students, unknown)
-        item = translate("item", data.item_index, data.items, self.items, "error")
-        correct = torch.from_numpy(data.correct).to(self.q_matrix)
-        return self._on_device(student), self._on_device(item), correct
+        student, item = map(self._on_device, self._pairs(data, unknown))
+        return student, item, torch.from_numpy(data.correct).to(self.q_matrix)
 
     @torch.no_grad()
-    def _probabilities(self, student: Tensor, item: Tensor) -> NDArray[np.float64]:
-        pairs = in_batches((student, item), PREDICTION_BATCH)
+    def _chances(self, student: Whole, item: Whole) -> Floats:
+        pairs = in_batches([self._on_device(student), self._on_device(item)], PREDICTION_BATCH)
         logits = torch.cat([self.respond(self._embed(s), self.item(i), i) for s, i in pairs])
         return logits.cpu().double().sigmoid().numpy()
 
-    def _student_rows(self, students: Ids, unknown: Unknown) -> Tensor:
-        return self._on_device(student_rows(students, self.students, unknown))
+    @torch.no_grad()
+    def _diagnoses(self, rows: Whole) -> Floats:
+        return self.mastery(self._embed(self._on_device(rows))).cpu().double().numpy()
+
+    def _only(self, rows: Whole) -> Self:
+        students = tuple(self.students[row] for row in rows.tolist())
+        return self.with_rows(students, self.student.weight.detach()[self._on_device(rows)])
 
     def _embed(self, rows: Tensor) -> Tensor:
         return torch.where(rows[:, None] >= 0, self.student.weight[rows], 0)
 
-    def _on_device(self, rows: NDArray[np.int64]) -> Tensor:
+    def _on_device(self, rows: Whole) -> Tensor:
         return torch.from_numpy(rows).to(self.q_matrix.device)
 
 

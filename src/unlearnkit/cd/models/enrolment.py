@@ -36,11 +36,10 @@ def enrol(model: DiagnosisModel | ShardedModel | Tally, answers: Exam) -> Any:
             f"The model already has {len(known):,} of these students, such as {known[0]!r}. Pass "
             "only the new ones' answers, as in data.without(...)."
         )
-    if not isinstance(model, DiagnosisModel):
-        answers = answers.without(set(answers.students).difference(ids))
-        if isinstance(model, ShardedModel):
-            return model.joined(answers, enrol)
-        return model.joined(train_tally(answers))
+    if isinstance(model, ShardedModel):
+        return model.joined(answers.among(ids), enrol)
+    if isinstance(model, Tally):
+        return model.joined(train_tally(answers.among(ids)))
     _, item, correct = model.tensors(answers, unknown="stranger")
     table = model.student.weight.detach()
     mean = table.mean(0)

@@ -10,13 +10,13 @@ read. That equals Adam, but for rounding and the part played by ε.
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
+
+from unlearnkit.cd.exam import Array, Floats, Whole
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8  # Adam's defaults
 _R = BETA1 / BETA2**0.5
@@ -61,7 +61,7 @@ class RowAdam:
             self._store(rows, *self._coast(rows))
         self.table[:] = self.state[:, 0]
 
-    def _coast(self, rows: NDArray[np.int64]) -> tuple[NDArray[Any], ...]:
+    def _coast(self, rows: Whole) -> tuple[Array, ...]:
         weight, mean, square = np.ascontiguousarray(self.state.take(rows, 0).swapaxes(0, 1))
         then = self.current[rows]
         idle = self.steps - then
@@ -74,13 +74,13 @@ class RowAdam:
         weight -= distance * mean / (np.sqrt(square) + floor)
         return weight, mean * fade1, square * fade2
 
-    def _store(self, rows: NDArray[np.int64], *values: NDArray[Any]) -> None:
+    def _store(self, rows: Whole, *values: Array) -> None:
         self.state[rows] = np.stack(values, axis=1)
         self.current[rows] = self.steps
 
 
 @cache
-def _coasting_sums() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _coasting_sums() -> tuple[Floats, Floats]:
     """For each step t: how far a row would coast from there for ever, and √(1 − β₂ᵗ) a step on.
 
     The first is Σ_k rᵏ √(1 − β₂ᵗ⁺ᵏ) / (1 − β₁ᵗ⁺ᵏ), in units of the learning rate times m/√v.

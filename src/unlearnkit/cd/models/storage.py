@@ -13,10 +13,8 @@ from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.models import tally
 from unlearnkit.cd.models.diagnosis import DiagnosisModel, Dropout, Origin
 from unlearnkit.cd.models.sisa import ShardedModel
-from unlearnkit.cd.models.tally import Tally
-from unlearnkit.cd.models.training import ARCHITECTURES, Settings, settings_from
-
-FORMAT, VERSION = tally.FORMAT, envelope.VERSION
+from unlearnkit.cd.models.tally import FORMAT, Tally
+from unlearnkit.cd.models.training import ARCHITECTURES, Settings
 
 
 def save_model(model: DiagnosisModel | ShardedModel | Tally, path: str | Path) -> None:
@@ -32,13 +30,15 @@ def as_bytes(model: DiagnosisModel | ShardedModel | Tally) -> bytes:
     """The content of a model's file."""
     tensors: dict[str, Tensor] = {}
     if isinstance(model, ShardedModel):
-        card = {name: getattr(model, name) for name in ("shards", "architecture", "seed")}
-        card["settings"] = model.settings.given()
-        card["models"] = {k: _describe(each, f"{k}/", tensors) for k, each in model.models.items()}
+        card: dict[str, Any] = {
+            "shards": model.shards,
+            "architecture": model.architecture,
+            "seed": model.seed,
+            "settings": model.settings.given(),
+            "models": {k: _describe(each, f"{k}/", tensors) for k, each in model.models.items()},
+        }
         if model.checksums:
-            card["checksums"] = {
-                s: model.checksums[s] for s in model.students if s in model.checksums
-            }
+            card["checksums"] = model.checksums
     elif isinstance(model, Tally):
         return tally.as_bytes(model)
     else:
@@ -59,7 +59,7 @@ def load_model(path: str | Path) -> Any:
         if "shards" not in card:
             return _build(card, "", tensors)
         models = {int(k): _build(each, f"{k}/", tensors) for k, each in card["models"].items()}
-        settings = settings_from(json.dumps(card["settings"]))
+        settings = Settings(**card["settings"])
         fields = card["shards"], card["architecture"], card["seed"], settings
         return ShardedModel(models, *fields, card.get("checksums", {}))
 
@@ -92,7 +92,7 @@ def _describe(model: DiagnosisModel, prefix: str, tensors: dict[str, Tensor]) ->
         if not value.isfinite().all():
             raise ValueError(f"The model's {name} is NaN or infinite, so it was not saved.")
         tensors[prefix + name] = value.bool() if name == "q_matrix" else value
-    ids = {name: getattr(model, name) for name in ("students", "items", "skills")}
+    ids = {"students": model.students, "items": model.items, "skills": model.skills}
     return {"architecture": architecture, "dropout": sizes.get("dropout"), **ids}
 
 
@@ -101,7 +101,7 @@ def _describe_origin(model: DiagnosisModel, origin: Origin) -> dict[str, Any]:
     if callable(origin.architecture):  # which may have set the sizes itself
         settings |= architecture_of(model)[1]
     answers = [origin.answers.get(one) for one in model.students]
-    facts = {name: getattr(origin, name) for name in ("seed", "listed", "uneven")}
+    facts = {"seed": origin.seed, "listed": origin.listed, "uneven": origin.uneven}
     return facts | {"settings": settings, "answers": answers}
 
 
@@ -115,8 +115,8 @@ def _build(card: dict[str, Any], prefix: str, tensors: dict[str, Tensor]) -> Dia
     model: DiagnosisModel = ARCHITECTURES[card["architecture"]](roster, **shape)
     model.to(state["student.weight"].dtype).load_state_dict(state)
     if origin := card.get("origin"):
-        settings = settings_from(json.dumps(origin["settings"]))
-        answers = {s: n for s, n in zip(students, origin["answers"], strict=True) if n is not None}
-        facts = origin["seed"], settings, answers, origin["listed"], origin["uneven"]
-        model.origin = Origin(card["architecture"], *facts)
+        pairs = zip(students, origin["answers"], strict=True)
+        origin["answers"] = {student: count for student, count in pairs if count is not None}
+        origin["settings"] = Settings(**origin["settings"])
+        model.origin = Origin(card["architecture"], **origin)
     return model.eval()

@@ -24,18 +24,9 @@ from scipy.special import expit, logit
 
 from unlearnkit._core import envelope
 from unlearnkit._core.progress import progress
-from unlearnkit.cd.exam import (
-    Exam,
-    Floats,
-    Ids,
-    Unknown,
-    as_ids,
-    paired,
-    positions,
-    student_rows,
-    translate,
-)
-from unlearnkit.cd.models.bank import Bank, Whole, by_length, doubled, ones, remaining
+from unlearnkit.cd.exam import Exam, Floats, Ids, Unknown, Whole, as_ids, positions, translate
+from unlearnkit.cd.models.bank import Bank, by_length, doubled, matrix_of, ones, parts_of, remaining
+from unlearnkit.cd.models.diagnoser import Diagnoser, leavers_of
 
 # Constants of the saved format. Tuning any of them on the data at hand would break exactness.
 KAPPA = 12  # a skill's mastery starts from the overall score, with the weight of so many answers
@@ -48,15 +39,18 @@ SHOWN_KAPPA = 2  # a diagnosis is shrunk less, and so tells a student's skills a
 CHUNK = 2**21  # answers × skills at a time
 BLOCK = 2048  # curves at a time, which then stay in the processor's cache
 FORMAT = "unlearnkit-diagnosis"
-_SPARSE = ("data", "indices", "indptr")  # of a matrix, in compressed rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tally:
+class Tally(Diagnoser):
     """The tally model. Get one from ``train(data, "tally")``.
 
     After any requests and enrolments, it and its file are those that training on the remaining
     students would give.
+
+    Its diagnosis of a skill is the student's share of right answers, shrunk. With no
+    :meth:`answers` on the skill it is their overall score. It takes no account of how hard their
+    items were.
 
     Attributes:
         students: The ids, in an order that does not depend on the data's.
@@ -80,12 +74,12 @@ class Tally:
     uneven: bool = False
 
     @property
-    def items(self) -> tuple[str, ...]:
+    def items(self) -> tuple[str, ...]:  # type: ignore[override]
         """The items' ids."""
         return self.bank.items
 
     @property
-    def skills(self) -> tuple[str, ...]:
+    def skills(self) -> tuple[str, ...]:  # type: ignore[override]
         """The skills' names."""
         return self.bank.skills
 
@@ -97,24 +91,18 @@ class Tally:
 
         The exception is a model that is ``uneven``, which is counted again without them.
         """
-        ids = list(dict.fromkeys(as_ids(students)))
-        rows = positions("student", ids, self.students)
-        if not ids:
-            raise ValueError("Nothing to forget. Name at least one student.")
+        ids = leavers_of(self, students)
         if self.must_recount(data):
             return self.recounted(data, ids)
-        student = translate("student", data.student_index, data.students, ids, "stranger")
-        theirs, student = data.select(student >= 0), student[student >= 0]
-        theirs = replace(theirs, students=tuple(ids), student_index=student)
-        differs = theirs.checksums() != self.checksums[rows]
+        theirs = data.among(ids)
+        differs = theirs.checksums() != self.checksums[positions("student", ids, self.students)]
         if differs.any():
             raise ValueError(
                 f"The answers given for the student {ids[differs.argmax()]!r} are not those that "
                 "were counted, so nothing was subtracted. Pass all that the model was trained on "
                 "for them, with the same threshold, or train a new model without them."
             )
-        item = translate("item", theirs.item_index, theirs.items, self.items, "error")
-        _, leaving = _count(student, item, theirs.correct, len(ids), self.bank)
+        _, leaving = _count(theirs, self.bank)
         rest = replace(self.without(ids), histograms=self.histograms - leaving)
         if not rest.counts.nnz:
             raise ValueError("Nothing would be retained. To forget everybody, delete the model.")
@@ -148,44 +136,16 @@ class Tally:
             checksums=np.concatenate([ours.checksums, theirs.checksums]),
             uneven=not self.listed and (self.uneven or other.uneven),
         )
-        return both._with(by_length(both.students))._trimmed()
-
-    def without(self, students: Ids) -> Self:
-        """A copy without these students' rows and ids. **It leaves them in the histograms.**"""
-        stays = np.ones(len(self.students), dtype=bool)
-        stays[positions("student", students, self.students)] = False
-        return self._with(np.flatnonzero(stays).tolist())
-
-    def predict(self, students: Ids, items: Ids, *, unknown: Unknown = "error") -> Floats:
-        """As :meth:`DiagnosisModel.predict`. A stranger is a student with no answers."""
-        student, item = (
-            student_rows(students, self.students, unknown),
-            positions("item", items, self.items),
-        )
-        paired(len(student), len(item))
-        return self._chances(*np.broadcast_arrays(student, item))
+        return both._only(by_length(both.students))._trimmed()
 
     def predict_answers(self, data: Exam, *, unknown: Unknown = "error") -> Floats:
         """As :meth:`DiagnosisModel.predict_answers`. A new item is judged by its skills."""
         model = self if self.listed else self._on(self.bank.joined(Bank.of(data)))
-        student = translate("student", data.student_index, data.students, self.students, unknown)
-        item = translate("item", data.item_index, data.items, model.items, "error")
-        return model._chances(student, item)
-
-    def diagnose(self, students: Ids | None = None, *, unknown: Unknown = "error") -> pd.DataFrame:
-        """Each student's mastery of each skill: their share of right answers, shrunk.
-
-        With no :meth:`answers` on a skill it is their overall score, and a
-        stranger gets 0.5. It takes no account of how hard their items were.
-        """
-        wrong, right, labels = self._table(students, unknown)
-        top, bottom = _mastery(SHOWN_KAPPA, wrong[:, 1:], right[:, 1:], wrong[:, :1], right[:, :1])
-        return pd.DataFrame(top / bottom, *labels)
+        return model._chances(*model._pairs(data, unknown))
 
     def answers(self, students: Ids | None = None, *, unknown: Unknown = "error") -> pd.DataFrame:
         """How many answers each entry of :meth:`diagnose` rests on."""
-        wrong, right, labels = self._table(students, unknown)
-        return pd.DataFrame((wrong + right)[:, 1:], *labels)
+        return self._by_skill(lambda rows: np.add(*self._counts(rows))[:, 1:], students, unknown)
 
     def curves(self, items: Ids | None = None) -> pd.DataFrame:
         """Step 4: each item's chance is σ(``slope`` · z + ``intercept``)."""
@@ -196,12 +156,10 @@ class Tally:
     def _curves(self, items: Whole) -> Floats:
         """An item's prior is the curve of all the items that need the same skills."""
         groups, group = np.unique(self.bank.groups[items], return_inverse=True)
-        pooled, usual = (
-            self.bank.members[groups] @ self.histograms,
-            np.tile([1.0, 0], (len(groups), 1)),
-        )
-        shared = fit_curves(pooled, CENTRES, usual, GROUP_SPREAD)
-        return fit_curves(self.histograms[items], CENTRES, shared[group], ITEM_SPREAD)
+        pooled = self.bank.members[groups] @ self.histograms
+        usual = np.tile([1.0, 0], (len(groups), 1))
+        shared = fit_curves(pooled, usual, GROUP_SPREAD)
+        return fit_curves(self.histograms[items], shared[group], ITEM_SPREAD)
 
     def _chances(self, student: Whole, item: Whole) -> Floats:
         asked, which = np.unique(item, return_inverse=True)
@@ -210,19 +168,19 @@ class Tally:
         z[order] = _abilities(self._padded(), student[order], item[order], self.bank) / UNIT
         return np.asarray(expit(slope * z + intercept))
 
+    def _diagnoses(self, rows: Whole) -> Floats:
+        return np.divide(*_mastery(SHOWN_KAPPA, *self._counts(rows)))[:, 1:]
+
     def _padded(self) -> Any:
         """The counts, and then a stranger's row, which is the row −1."""
         return sparse.vstack([self.counts, 0 * self.counts[:1]], "csr")
 
-    def _table(self, students: Ids | None, unknown: Unknown) -> tuple[Whole, Whole, Any]:
-        ids = as_ids(self.students if students is None else students)
-        counts = (
-            self._padded()[student_rows(ids, self.students, unknown)].toarray().astype(np.int64)
-        )
-        labels = pd.Index(ids, name="student"), pd.Index(self.skills, name="skill")
-        return counts[:, ::2], counts[:, 1::2], labels
+    def _counts(self, rows: Whole) -> tuple[Whole, Whole]:
+        """Rows × (1 + skills): the wrong answers, and the right ones."""
+        counts = self._padded()[rows].toarray().astype(np.int64)
+        return counts[:, ::2], counts[:, 1::2]
 
-    def _with(self, rows: list[int]) -> Self:
+    def _only(self, rows: Any) -> Self:
         students = tuple(map(self.students.__getitem__, rows))
         return replace(
             self, students=students, counts=self.counts[rows], checksums=self.checksums[rows]
@@ -230,8 +188,6 @@ class Tally:
 
     def _on(self, bank: Bank) -> Self:
         """The same sums, for another list of items and skills."""
-        if bank is self.bank:
-            return self
         items, skills = self.bank.onto(bank)
         return replace(
             self,
@@ -249,16 +205,16 @@ def train_tally(data: Exam, *, settings: object = None) -> Tally:
     if len(data) == 0:
         raise ValueError("The data has no answers to train on. Check what was selected.")
     data = data.trimmed()
-    bank, student, size = Bank.of(data), data.student_index, len(data.students)
-    item = translate("item", data.item_index, data.items, bank.items, "error")
-    sums = *_count(student, item, data.correct, size, bank), data.checksums()
+    bank = Bank.of(data)
+    sums = *_count(data, bank), data.checksums()
     model = Tally(data.students, bank, *sums, data.listed, data.uneven)
-    return model._with(by_length(data.students))._trimmed()
+    return model._only(by_length(data.students))._trimmed()
 
 
-def _count(student: Whole, item: Whole, right: Any, size: int, bank: Bank) -> tuple[Any, Any]:
-    """Steps 1 and 3: the counts of ``size`` students, and what they add to the histograms."""
-    answered = ones(student, 2 * item + right, (size, 2 * len(bank.items)))
+def _count(data: Exam, bank: Bank) -> tuple[Any, Any]:
+    """Steps 1 and 3: the counts of the data's students, and what they add to the histograms."""
+    item, size = translate("item", data.item_index, data.items, bank.items), len(data.students)
+    answered = ones(data.student_index, 2 * item + data.correct, (size, 2 * len(bank.items)))
     counts = answered @ bank.counted
     student = np.arange(size, dtype=answered.dtype).repeat(answered.sum(axis=1))  # in order
     code = answered.indices.repeat(answered.data)
@@ -269,10 +225,9 @@ def _count(student: Whole, item: Whole, right: Any, size: int, bank: Bank) -> tu
     return counts, ones(item, 2 * place + right, (len(bank.items), 2 * BINS))
 
 
-def _mastery(
-    kappa: int, wrong: Whole, right: Whole, all_wrong: Whole, all_right: Whole
-) -> tuple[Whole, Whole]:
+def _mastery(kappa: int, wrong: Whole, right: Whole) -> tuple[Whole, Whole]:
     """Step 2: (r + κm)/(n + κ) with m = (R + 2)/(N + 4), as a numerator and a denominator."""
+    all_wrong, all_right = wrong[..., :1], right[..., :1]
     total = all_wrong + all_right + 4
     return right * total + kappa * (all_right + 2), (wrong + right + kappa) * total
 
@@ -291,9 +246,11 @@ def _abilities(counts: Any, student: Whole, item: Whole, bank: Bank, left_out: A
         first = np.diff(student[part], prepend=-2) != 0
         table = counts[student[part][first]].toarray()[:, None]  # students × 1 × 2·width
         wrong, right = ((table[..., y::2] - less[y, :, None]).clip(min=0) for y in (0, 1))
-        top, bottom = _mastery(KAPPA, wrong, right, wrong[..., :1], right[..., :1])
+        top, bottom = _mastery(KAPPA, wrong, right)
         logits = LOGITS[LEVELS * top // bottom]  # students × cases × width
-        row = first.cumsum() - 1 if left_out is None else 2 * (first.cumsum() - 1) + left_out[part]
+        row = first.cumsum() - 1
+        if left_out is not None:
+            row = 2 * row + left_out[part]
         skills = bank.needs[item[part]]  # a pair for each answer and each skill of its item
         each = np.diff(skills.indptr)
         pairs = logits.take((width * row).repeat(each) + skills.indices)
@@ -301,26 +258,23 @@ def _abilities(counts: Any, student: Whole, item: Whole, bank: Bank, left_out: A
     return z
 
 
-def fit_curves(
-    histograms: Any, centres: Floats, prior: Floats, spread: tuple[float, float]
-) -> Floats:
+def fit_curves(histograms: Any, prior: Floats, spread: tuple[float, float]) -> Floats:
     """The most probable slope and intercept of each curve, by Newton's method.
 
     Args:
         histograms: Sparse curves × 2·bins: the wrong and then the right answers of each bin.
-        centres: The ability at each bin's centre.
         prior: Curves × 2: the means of a normal prior on the slope and the intercept.
         spread: Its two standard deviations.
     """
     parts = (slice(start, start + BLOCK) for start in range(0, max(1, len(prior)), BLOCK))
     firmness = np.power(spread, -2)[:, None]
-    return np.vstack([_newton(histograms[p], centres, prior[p].T, firmness).T for p in parts])
+    return np.vstack([_newton(histograms[p], prior[p].T, firmness).T for p in parts])
 
 
-def _newton(cells: Any, centres: Floats, prior: Floats, firmness: Floats) -> Floats:
+def _newton(cells: Any, prior: Floats, firmness: Floats) -> Floats:
     cells = cells.sorted_indices().astype(np.float64)  # one order, so that sums round in one way
-    count, right, z = cells.data, cells.indices % 2, centres[cells.indices // 2]
-    powers, fitted = centres.repeat(2)[:, None] ** np.arange(3), prior.copy()
+    count, right, z = cells.data, cells.indices % 2, CENTRES[cells.indices // 2]
+    powers, fitted = CENTRES.repeat(2)[:, None] ** np.arange(3), prior.copy()
 
     def sums(values: Floats) -> Any:
         """For each curve, the sums of the values times 1, z and z²."""
@@ -346,10 +300,7 @@ def _newton(cells: Any, centres: Floats, prior: Floats, firmness: Floats) -> Flo
 def as_bytes(model: Tally) -> bytes:
     """The content of a tally's file. Neither saving nor loading it needs torch."""
     arrays: dict[str, Any] = {"q_matrix": model.bank.q_matrix, "checksums": model.checksums}
-    for name in ("counts", "histograms"):
-        matrix = getattr(model, name).sorted_indices()  # one spelling, however it was arrived at
-        matrix.eliminate_zeros()
-        arrays |= {f"{name}.{part}": getattr(matrix, part).astype(np.int32) for part in _SPARSE}
+    arrays |= parts_of(model.counts, "counts.") | parts_of(model.histograms, "histograms.")
     card = {name: getattr(model, name) for name in ("students", "items", "skills", "listed")}
     if model.uneven:
         card["uneven"] = True
@@ -361,17 +312,16 @@ def load(path: Path) -> Tally:
     return envelope.read(path, FORMAT, build, numpy=True)
 
 
-def build(tensors: dict[str, Any], notes: dict[str, str]) -> Tally:
+def build(arrays: dict[str, Any], notes: dict[str, str]) -> Tally:
     """The tally of a file's parts."""
-    card, arrays = json.loads(notes["card"]), {n: np.asarray(t) for n, t in tensors.items()}
+    card = json.loads(notes["card"])
     students, items, skills = (tuple(card[name]) for name in ("students", "items", "skills"))
-
-    def matrix(name: str, *shape: int) -> Any:
-        found = sparse.csr_array(tuple(arrays[f"{name}.{part}"] for part in _SPARSE), shape)
-        found.check_format()
-        return found
-
-    bank = Bank(items, skills, arrays["q_matrix"].reshape(len(items), len(skills)))
-    counts = matrix("counts", len(students), 2 + 2 * len(skills))
-    sums = counts, matrix("histograms", len(items), 2 * BINS), arrays["checksums"]
-    return Tally(students, bank, *sums, card["listed"], card.get("uneven", False))
+    return Tally(
+        students,
+        Bank(items, skills, np.asarray(arrays["q_matrix"]).reshape(len(items), len(skills))),
+        counts=matrix_of(arrays, "counts.", len(students), 2 + 2 * len(skills)),
+        histograms=matrix_of(arrays, "histograms.", len(items), 2 * BINS),
+        checksums=np.asarray(arrays["checksums"]),
+        listed=card["listed"],
+        uneven=card.get("uneven", False),
+    )

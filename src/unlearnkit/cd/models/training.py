@@ -89,8 +89,10 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("batch_size", "patience", "max_epochs"):
             COUNT.check(name, getattr(self, name))
-        for width in self.hidden or ():
-            COUNT.check("Each width in hidden", width)
+        if self.hidden is not None:
+            vars(self)["hidden"] = tuple(self.hidden)  # JSON gives a list
+            for width in self.hidden:
+                COUNT.check("Each width in hidden", width)
         POSITIVE.check("learning_rate", self.learning_rate)
         for name in ("dimension", "epochs"):
             if getattr(self, name) is not None:
@@ -127,10 +129,7 @@ DEFAULTS = Settings()
 
 def settings_from(text: str) -> Settings:
     """The settings in a row of :func:`search`'s table."""
-    given = json.loads(text)
-    if given.get("hidden") is not None:
-        given["hidden"] = tuple(given["hidden"])
-    return Settings(**given)
+    return Settings(**json.loads(text))
 
 
 def train(
@@ -226,8 +225,7 @@ def _epochs(
     if len(data) == 0:
         raise ValueError("The data has no answers to train on. Check what was selected.")
     model = _build(data, architecture, seed, settings)
-    student, item, correct = model.tensors(data)
-    rate = settings.learning_rate
+    answers, rate = model.tensors(data), settings.learning_rate
     optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
     by_row = {
         table: RowAdam(table.weight, rate)  # the table then gets no gradient, and Adam skips it
@@ -243,9 +241,7 @@ def _epochs(
         for _ in range(settings.epochs or settings.max_epochs):
             model.train()
             order = torch.from_numpy(rng.permutation(len(data)))
-            for s, i, y in in_batches(
-                [t[order] for t in (student, item, correct)], settings.batch_size
-            ):
+            for s, i, y in in_batches([column[order] for column in answers], settings.batch_size):
                 optimiser.zero_grad()
                 with torch.enable_grad():
                     answer_loss(model.respond(students(s), items(i), i), y).mean().backward()
@@ -262,9 +258,8 @@ def _epochs(
 
 
 def _check_learning(model: DiagnosisModel, data: Exam) -> None:
-    table = pd.DataFrame({"score": data.correct, "chance": model.predict_answers(data)})
-    means = table.groupby(data.student_index).mean()
-    score, chance = means["score"], means["chance"]
+    score = pd.Series(data.correct).groupby(data.student_index).mean()
+    chance = pd.Series(model.predict_answers(data)).groupby(data.student_index).mean()
     if chance.max() - chance.min() < (score.max() - score.min()) / 3:
         warnings.warn(
             f"This model has learned little about its students, so do not trust its diagnoses. "

@@ -14,14 +14,14 @@ from filelock import FileLock
 
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.files import check_outputs, sync_folder, write_atomically
+from unlearnkit.cd.models.diagnoser import Diagnoser
 from unlearnkit.cd.reading.files import tables_in
-from unlearnkit.cd.reading.sheet import some
 from unlearnkit.cd.register import models, report
 from unlearnkit.cd.register.ledger import Ledger
 from unlearnkit.cd.register.marks import words_in
 from unlearnkit.cd.register.record import Record, VerificationError
 from unlearnkit.cd.register.spreadsheets import shares_as_csv, shares_as_xlsx
-from unlearnkit.cd.spellings import in_order
+from unlearnkit.cd.spellings import in_order, some
 
 MODEL, LEDGER, RECORD = "model.safetensors", "answered.safetensors", "record.json"
 CSV, XLSX, REPORT, KEY = "diagnoses.csv", "diagnoses.xlsx", "report.html", "key"
@@ -68,14 +68,15 @@ def check_unnamed(record: Record, model: Any) -> None:
     """Raise if a typed text that the folder keeps, other than a reference, names a leaver."""
     if not record.leavers.persons:
         return
-    reading, key = record.settings["reading"], record.key
+    reading = record.settings["reading"]
     titles = {item.partition(": ")[0] for item in model.items if ": " in item}  # of exports
     titles.update(reading.get(name) or "" for name in ("sheet", "q_sheet"))
     named = [title for title in titles if record.names_a_leaver(title) and not title.isdecimal()]
     # An item may share a number or a first name with a student, so there it takes a whole name.
     for text in (*model.items, *model.skills):
-        if " " in text and record.leavers.having(words_in(key, text)):
-            named += [text] if record.names_a_leaver(text, by_a_word=False) else []
+        could = " " in text and record.leavers.having(words_in(record.key, text))  # a quick test
+        if could and record.names_a_leaver(text, by_a_word=False):
+            named.append(text)
     if named:
         raise VerificationError(
             f"The folder would keep {some(sorted(named))}, which names somebody who has asked to "
@@ -83,13 +84,11 @@ def check_unnamed(record: Record, model: Any) -> None:
         )
 
 
-def diagnoses(model: Any) -> pd.DataFrame:
+def diagnoses(model: Diagnoser) -> pd.DataFrame:
     """Each student's diagnosis, in the order that a person expects."""
     students, step = in_order(model.students), max(1, 2**21 // len(model.skills))
-    parts: list[pd.DataFrame] = [
-        model.diagnose(students[start : start + step]) for start in range(0, len(students), step)
-    ]
-    return pd.concat(parts)
+    starts = range(0, len(students), step)  # a part at a time, to spare the memory
+    return pd.concat(model.diagnose(students[start : start + step]) for start in starts)
 
 
 def write(folder: Path, contents: Contents, key_file: Path) -> None:
@@ -98,7 +97,7 @@ def write(folder: Path, contents: Contents, key_file: Path) -> None:
     check_unnamed(record, model)
     files = {MODEL: models.as_bytes(model)}  # first, as it needs the most memory
     table = diagnoses(model)
-    files |= {CSV: shares_as_csv(table), XLSX: shares_as_xlsx(table, "diagnoses")}
+    files |= {CSV: shares_as_csv(table), XLSX: shares_as_xlsx(table)}
     if ledger:
         files[LEDGER] = bytes(ledger)
     for number, entry in enumerate(record.requests, 1):

@@ -1,35 +1,16 @@
 """Which items each of a model's students has answered, so that an update can tell what it loses."""
 
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
 from unlearnkit._core import envelope
-from unlearnkit.cd.exam import Exam, positions
-from unlearnkit.cd.models.bank import Whole, ones
+from unlearnkit.cd.exam import Exam, Whole, positions
+from unlearnkit.cd.models.bank import matrix_of, ones, parts_of
 
 FORMAT = "unlearnkit-ledger"
-_SPARSE = ("data", "indices", "indptr")
-
-
-class Loss(NamedTuple):
-    """What a model has, and an export has not."""
-
-    students: int
-    answers: int
-    marked_otherwise: list[str]  # students who lack no answer, but have other marks or more tries
-
-    @classmethod
-    def of(cls, old: Any, data: Exam, known: Exam, fewer: Whole) -> Self:
-        """``old`` has students and their checksums, and the data has ``fewer`` answers of each."""
-        changed = (fewer == 0) & (known.checksums() != old.checksums)
-        gone = set(old.students).difference(data.students)
-        return cls(len(gone), int(fewer.sum()), list(compress(old.students, changed)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +34,17 @@ class Ledger:
         return cls(model.students, model.items, _answered(data), data.checksums())
 
     @classmethod
-    def load(cls, path: Path, model: Any) -> Self:
+    def load(cls, path: Path, model: Any) -> "Ledger":
         """Read this model's ledger."""
 
-        def build(arrays: dict[str, Any], _: object) -> Any:
-            shape = len(model.students), len(model.items)
-            answered = sparse.csr_array(tuple(arrays[p].astype(np.int32) for p in _SPARSE), shape)
+        def build(arrays: dict[str, Any], _: object) -> Ledger:
+            answered = matrix_of(arrays, "", len(model.students), len(model.items))
             return cls(model.students, model.items, answered, arrays["checksums"])
 
-        return cast(Self, envelope.read(path, FORMAT, build, numpy=True))
+        return envelope.read(path, FORMAT, build, numpy=True)
 
     def __bytes__(self) -> bytes:
-        answered = self.answered.sorted_indices()
-        arrays = {part: getattr(answered, part) for part in _SPARSE}
+        arrays = parts_of(self.answered)
         arrays = {part: a.astype(np.min_scalar_type(a.max())) for part, a in arrays.items()}
         return envelope.pack(FORMAT, arrays | {"checksums": self.checksums}, {})
 
@@ -83,14 +62,12 @@ class Ledger:
         rows = positions("student", data.students, self.students, allow_unknown=True)
         if not len(data) or (data.checksums() == self.checksums[rows])[rows >= 0].all():
             return data
-        known: NDArray[Any] = self.answered[rows[data.student_index], data.item_index]
+        known = self.answered[rows[data.student_index], data.item_index]
         return data.select(np.asarray(known).ravel() > 0)
 
-    def loss(self, data: Exam) -> Loss:
-        """What training on this data would lose."""
-        known = self.known_part(data.among(self.students))
-        fewer = self.answered - _answered(known)
-        return Loss.of(self, data, known, fewer.maximum(0).sum(axis=1))
+    def lacking(self, known: Exam) -> Any:
+        """For each student, how many of their answers are not in this :meth:`known_part`."""
+        return (self.answered - _answered(known)).maximum(0).sum(axis=1)
 
 
 def _answered(data: Exam) -> Any:

@@ -17,10 +17,10 @@ def trained(data: Exam, settings: dict[str, Any]) -> Any:
     """A new model of the folder's kind."""
     if settings["architecture"] == "tally":
         return train_tally(data)
-    from unlearnkit.cd.models.training import settings_from
-
-    training = settings_from(json.dumps(settings["training"]))
-    return cd.train(_sorted(data), settings["architecture"], settings["seed"], settings=training)
+    # A network depends on the order of the answers, which must not depend on the export's.
+    data = data.select(np.lexsort((data.item_index, data.student_index)))
+    training = cd.Settings(**settings["training"])
+    return cd.train(data, settings["architecture"], settings["seed"], settings=training)
 
 
 def settings_of(model: Any, training: Any, seed: int) -> dict[str, Any]:
@@ -62,8 +62,3 @@ def same(one: Any, other: Any) -> bool:
         return as_bytes(clone)
 
     return plain(one) == plain(other)
-
-
-def _sorted(data: Exam) -> Exam:
-    """A network depends on the order of the answers, which must not depend on the export's."""
-    return data.select(np.lexsort((data.item_index, data.student_index)))

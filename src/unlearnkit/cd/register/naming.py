@@ -7,10 +7,10 @@ from pathlib import Path
 
 from unlearnkit._core.text import decode, tidy
 from unlearnkit.cd.reading.people import EMAIL
-from unlearnkit.cd.reading.sheet import some, usual, word
+from unlearnkit.cd.reading.sheet import usual, word
 from unlearnkit.cd.register.exports import Arrival
 from unlearnkit.cd.register.marks import Crowd, Person, id_mark, mark, of_columns
-from unlearnkit.cd.spellings import spelling
+from unlearnkit.cd.spellings import some, spelling
 
 
 class Roll:

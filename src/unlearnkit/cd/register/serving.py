@@ -55,8 +55,8 @@ def serve(
     members = [roll.members[label] for label in named if label in roll.members]
     data = replace(exam, students=tuple(roll.renamed.get(one, one) for one in exam.students))
     new, method, compared = _without(old, data, members)
-    roster = {label: roll.known.persons[label] for label in (*record.roster, *roll.members)}
-    roster = {label: person for label, person in roster.items() if label not in named}
+    staying = {*record.roster, *roll.members}.difference(named)
+    roster = {label: roll.known.persons[label] for label in staying}
     if not record.entries:  # whom a model that was made elsewhere lacks, may have left it
         for label in roll.rows.keys() - roll.members.keys() - named.keys():
             person = arrival.person(roll.rows[label])
@@ -113,13 +113,12 @@ def retrained(old: Contents, data: Exam, leavers: list[str]) -> Any:
     from unlearnkit.cd.methods import retained
 
     rest = retained(model, data, leavers)
+    is_as_learned = True  # a model from elsewhere knows only how many answers each gave
     if old.ledger:
         is_as_learned = (old.ledger.of_the_rest(rest).checksums == rest.checksums()).all()
     elif old.record.entries:  # a folder of format 1 can tell only by training once more
         whole = remaining(data, model.students, [], model.bank, listed=data.listed)
         is_as_learned = models.same(model, models.trained(whole, settings))
-    else:  # a model from elsewhere, which knows only how many answers each gave
-        is_as_learned = True
     if not is_as_learned:
         raise ValueError("The answers of students who stay are not those that were learned. ")
     return models.trained(rest, settings)

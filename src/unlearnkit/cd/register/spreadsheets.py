@@ -29,7 +29,7 @@ def shares_as_csv(table: pd.DataFrame) -> bytes:
     return content.getvalue()
 
 
-def shares_as_xlsx(table: pd.DataFrame, title: str) -> bytes:
+def shares_as_xlsx(table: pd.DataFrame) -> bytes:
     """The same as a workbook, whose labels are typed as text, so that 007 and =1+1 stay so.
 
     It is spelled out here since openpyxl takes seconds over it, and puts the ids in a temporary
@@ -42,7 +42,7 @@ def shares_as_xlsx(table: pd.DataFrame, title: str) -> bytes:
 
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, part in _workbook(title).items():
+        for name, part in _workbook().items():
             with archive.open(name, "w") as file:  # which has no date, so that the bytes repeat
                 file.write(part.encode())
         with io.TextIOWrapper(archive.open("xl/sheet.xml", "w"), "utf-8") as sheet:
@@ -54,7 +54,7 @@ def shares_as_xlsx(table: pd.DataFrame, title: str) -> bytes:
     return content.getvalue()
 
 
-def _workbook(title: str) -> dict[str, str]:
+def _workbook() -> dict[str, str]:
     """The parts that say where a workbook's one sheet is."""
 
     def pointing_to(kind: str, target: str) -> str:
@@ -72,7 +72,7 @@ def _workbook(title: str) -> dict[str, str]:
         "_rels/.rels": pointing_to("officeDocument", "xl/workbook.xml"),
         "xl/_rels/workbook.xml.rels": pointing_to("worksheet", "sheet.xml"),
         "xl/workbook.xml": f'<workbook xmlns="{_SHEET}" xmlns:r="{_OFFICE}/relationships"><sheets>'
-        f'<sheet name="{title}" sheetId="1" r:id="r1"/></sheets></workbook>',
+        '<sheet name="diagnoses" sheetId="1" r:id="r1"/></sheets></workbook>',
     }
 
 
@@ -82,6 +82,5 @@ def _spelled(table: pd.DataFrame, form: str) -> Iterator[tuple[Any, list[str]]]:
     numbers = np.rint(10_000 * table.to_numpy()).astype(np.int16)
     names = table.index.tolist()
     for start in range(0, len(names), 100):
-        yield from zip(
-            names[start : start + 100], cells[numbers[start : start + 100]].tolist(), strict=True
-        )
+        part = slice(start, start + 100)
+        yield from zip(names[part], cells[numbers[part]].tolist(), strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.models.tally import Tally
 from unlearnkit.cd.reading.export import Export
 from unlearnkit.cd.reading.people import kind_of
-from unlearnkit.cd.reading.sheet import some
 from unlearnkit.cd.register import models
 from unlearnkit.cd.register.contents import MODEL, Contents
 from unlearnkit.cd.register.exports import NUMBERED, Arrival, Screening, screen
-from unlearnkit.cd.register.ledger import Ledger, Loss
+from unlearnkit.cd.register.ledger import Ledger
 from unlearnkit.cd.register.marks import id_mark
 from unlearnkit.cd.register.record import spelled
+from unlearnkit.cd.spellings import some
 
 LIMITS = {  # within all of which each command fits in 3 GB
     "bytes": 200_000_000,
@@ -64,10 +65,8 @@ def update(
         members = {one for one in marks if marks[one] in record.roster}
     screening = screen(arrival, members, different)
     data = export.exam.without(screening.leavers).trimmed()
-    loss = _loss(old, data)
-    change = _change(loss, len(members)) if loss else ""
-    if loss and change and not may_lose:
-        whose = f" ({some(loss.marked_otherwise)})" if loss.marked_otherwise else ""
+    change, whose = _change(old, data)
+    if change and not may_lose:
         raise ValueError(
             f"This export would {change}{whose}. Give a whole export, or a folder with a file for "
             "each of the term's tests. If ids were misread, give student= or encoding=. If the "
@@ -82,7 +81,8 @@ def update(
     settings |= {"reading": arrival.options, "student_column": export.exam.student_column}
     settings["numbered"] = export.numbered
     model = models.trained(data, settings)
-    if record.entries and not (loss or may_lose or _is_as_before(old, data, model)):
+    is_unsure = record.entries and change is None
+    if is_unsure and not (may_lose or _is_as_before(old, data, model)):
         raise ValueError(
             "The folder cannot tell what this export would lose, as its model or its list of "
             "answers is missing. First give the export that it was last made from. Or allow any "
@@ -107,16 +107,31 @@ def update(
     return Contents(record, model, Ledger.of(model, data)), facts
 
 
-def _loss(old: Contents, data: Exam) -> Loss | None:
-    """What the update would lose, or None if the folder cannot tell."""
+def _change(old: Contents, data: Exam) -> tuple[str | None, str]:
+    """What the update does to the model's answers, or None if the folder cannot tell.
+
+    The second text names the students who lack no answer, but have other marks or more tries.
+    """
+    model = old.model
     if old.ledger:
-        return old.ledger.loss(data)
-    if not isinstance(old.model, Tally):
-        return None
-    # A tally of format 1 has no ledger, but knows each student's checksum and number of answers.
-    known = data.among(old.model.students, old.model.items)
-    now = np.bincount(known.student_index, minlength=len(known.students))
-    return Loss.of(old.model, data, known, (old.model.counts[:, :2].sum(axis=1) - now).clip(min=0))
+        known = old.ledger.known_part(data.among(model.students))
+        lacking, checksums = old.ledger.lacking(known), old.ledger.checksums
+    elif isinstance(model, Tally):  # with no ledger, it knows each student's number of answers
+        known = data.among(model.students, model.items)
+        now = np.bincount(known.student_index, minlength=len(known.students))
+        lacking, checksums = (model.counts[:, :2].sum(axis=1) - now).clip(min=0), model.checksums
+    else:
+        return None, ""
+    gone = set(model.students).difference(data.students)
+    remarked = list(compress(model.students, (lacking == 0) & (known.checksums() != checksums)))
+    parts, whose = [], ""
+    if gone or lacking.any():
+        students = f"{len(gone):,} of the model's {counted(len(model.students), 'student')}"
+        parts.append(f"lose {students}, and {counted(lacking.sum(), 'answer')}")
+    if remarked:
+        parts.append(f"change the marks of {counted(len(remarked), 'student')}")
+        whose = f" ({some(remarked)})"
+    return ", and ".join(parts), whose
 
 
 def _is_as_before(old: Contents, data: Exam, new: Any) -> bool:
@@ -125,17 +140,6 @@ def _is_as_before(old: Contents, data: Exam, new: Any) -> bool:
         return checksum(models.as_bytes(new)) == old.record.files[MODEL]
     known = data.among(old.model.students)
     return models.same(old.model, models.trained(known, old.record.settings))
-
-
-def _change(loss: Loss, size: int) -> str:
-    """What an update does to the answers that the model has."""
-    parts = []
-    if loss.students or loss.answers:
-        students = f"{loss.students:,} of the model's {counted(size, 'student')}"
-        parts.append(f"lose {students}, and {counted(loss.answers, 'answer')}")
-    if loss.marked_otherwise:
-        parts.append(f"change the marks of {counted(len(loss.marked_otherwise), 'student')}")
-    return ", and ".join(parts)
 
 
 def _check_that_leavers_would_be_known(
