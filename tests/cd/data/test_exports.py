@@ -447,7 +447,7 @@ def test_dates_that_could_be_in_either_order_are_refused(read):
 def test_the_quick_reader_agrees_with_the_csv_module(body):
     path, text = Path("x"), decode("x", f"h,i\na,1\n{body}".encode())
     if quick := files._from_plain_csv(path, text):
-        slow = files._from_rows("x", files._text_rows(path, text))
+        slow = files.from_rows("x", files._text_rows(path, text))
         assert quick.texts[quick.cells].tolist() == slow.texts[slow.cells].tolist()
         assert quick.rows.tolist() == slow.rows.tolist()
 

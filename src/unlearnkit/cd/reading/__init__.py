@@ -8,7 +8,7 @@ from pathlib import Path
 from unlearnkit.cd import math2015
 from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.reading.export import Export, read_table
-from unlearnkit.cd.reading.files import Table, has_a_file_for_each_student
+from unlearnkit.cd.reading.files import Table, expanded, has_a_file_for_each_student, is_at
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.term import read_term
 
@@ -94,13 +94,14 @@ def read(
 
 def read_export(responses: Table, q_matrix: Table | None, options: Options) -> Export:
     """As :func:`read`, with each student's aliases, and no warnings."""
-    if isinstance(responses, str | Path):
-        path = Path(responses).expanduser()
-        if folder := _math2015_folder(path, q_matrix):
+    responses, q_matrix = expanded(responses), expanded(q_matrix)
+    if isinstance(responses, Path):
+        if folder := _math2015_folder(responses, q_matrix):
             exam = math2015.read_folder(folder, folder.resolve().name)
             return Export(replace(exam, threshold=options.threshold))
-        if path.is_dir() and not has_a_file_for_each_student(path, options.student, q_matrix):
-            return read_term(path, q_matrix, options)
+        student = options.student
+        if responses.is_dir() and not has_a_file_for_each_student(responses, student, q_matrix):
+            return read_term(responses, q_matrix, options)
     return read_table(responses, q_matrix, options)
 
 
@@ -109,9 +110,7 @@ def _math2015_folder(path: Path, q_matrix: Table | None) -> Path | None:
     folder = path.parent if path.name == "data.txt" and (path.parent / "q.txt").is_file() else path
     if not (folder / "data.txt").is_file():
         return None
-    own = (folder.resolve(), (folder / "q.txt").resolve())
-    is_own = isinstance(q_matrix, str | Path) and Path(q_matrix).expanduser().resolve() in own
-    if not (is_own or q_matrix is None):
+    if not (q_matrix is None or is_at(q_matrix, folder) or is_at(q_matrix, folder / "q.txt")):
         raise ValueError(
             f"{folder} is a folder. Name the file of responses in it, unless it is one of "
             "Math2015's, with data.txt and its own q.txt."

@@ -6,21 +6,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unlearnkit._core.checks import POSITIVE
 from unlearnkit._core.text import counted
-from unlearnkit.cd.exam import Exam, positions
+from unlearnkit.cd.exam import Exam, Floats, positions
 from unlearnkit.cd.reading import layouts, people, scores
 from unlearnkit.cd.reading.bare import with_header
 from unlearnkit.cd.reading.files import Table, open_table
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases
-from unlearnkit.cd.reading.sheet import Sheet, some
+from unlearnkit.cd.reading.scores import or_else
+from unlearnkit.cd.reading.sheet import Notes, Sheet
 from unlearnkit.cd.reading.skills import Skills, find_skills, who_named_what
-from unlearnkit.cd.spellings import likeness, spelling
+from unlearnkit.cd.spellings import likeness, some, spelling
 
 CHUNK = 2**19  # answers that are scored at a time
+_UNNAMED = {people.ROW: "their rows", "": "the first column"}  # by the heading of the ids
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,15 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
     if not kept.any():
         raise ValueError(f"{table.source} has no scores. Check that it is the right file.")
     tags = None if q_matrix is not None else who_named_what(table, answers, skills, options)
+    unanswered = found.empty + np.count_nonzero(~kept)
     if not kept.all():
         marks = table.texts[np.unique(table.cells[answers.row[~kept], answers.column[~kept]])]
         table.note(
-            f"{found.empty + (~kept).sum():,} scores are empty or missing, as in "
-            f"row {table.rows[answers.row[~kept].min()]} ({some(list(marks), 4)}). They count as "
-            "unanswered."
+            f"{unanswered:,} scores are empty or missing, as in "
+            f"row {table.rows[answers.row[~kept].min()]} ({some(marks.tolist(), 4)}). They "
+            "count as unanswered."
         )
         answers, most = answers.take(kept), most[kept]
-    unanswered = found.empty + len(kept) - len(most)
     shares, maxima = _shares(table, answers, most, skills, options)
     rule = options.duplicates or ("first" if layouts.is_assistments(table) else None)
     answers, shares = scores.one_each(table, answers, shares, rule)
@@ -68,13 +69,13 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
     notes = tuple(table.notes)
     aliases, ignored, numbered = found.aliases, found.ignored, found.numbered
     size = Counter({"cells": table.cells.size, "different texts": len(table.texts)})
-    if isinstance(responses, str | Path):
-        size["bytes"] = Path(responses).expanduser().stat().st_size
+    if isinstance(responses, Path):
+        size["bytes"] = responses.stat().st_size
     who_gave, to_what = answers.student, answers.item
     del found, table, answers, most  # before the exam's own arrays are made
-    told = f"the column {heading!r}" if heading else "the first column"
+    told = _UNNAMED.get(heading, f"the column {heading!r}")
     exam = Exam(
-        name=Path(responses).name if isinstance(responses, str | Path) else "your table",
+        name=responses.name if isinstance(responses, Path) else "your table",
         students=tuple(students),
         items=tuple(skills.items),
         skills=tuple(skills.names),
@@ -88,8 +89,7 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
         student_column=heading,
         tags=tags,
         understood=(
-            f"{counted(len(students), 'student')}, told apart by "
-            f"{'their rows' if heading == people.ROW else told}.",
+            f"{counted(len(students), 'student')}, told apart by {told}.",
             f"{counted(len(skills.items), 'item')} and {counted(len(skills.names), 'skill')}.",
             f"{counted(len(shares), 'answer')}, and {unanswered:,} unanswered.",
             f"The maximum {'score is' if len(maxima) == 1 else 'scores are'} {some(maxima)}. A "
@@ -104,12 +104,12 @@ def _find(
     responses: Table, q_matrix: Table | Sheet | None, options: Options
 ) -> tuple[layouts.Found, Skills]:
     """Open both tables, and find the cells that hold the scores."""
-    notes: dict[str, None] = {}
+    notes: Notes = {}
     missing, ignore = set(map(spelling, options.missing)), set(map(likeness, options.ignore))
 
     def opened(table: Table | Sheet, what: str, page: str | None) -> Sheet:
         if not isinstance(table, Sheet):
-            table = open_table(table, what, page, options.encoding, notes.setdefault)
+            table = open_table(table, what, page, options.encoding, notes)
         return replace(table, missing=missing, ignore=ignore, notes=notes)
 
     table = opened(responses, "responses", options.sheet)
@@ -127,19 +127,20 @@ def _find(
 def _shares(
     table: Sheet,
     answers: scores.ScoreCells,
-    stated: NDArray[np.float64],
+    stated: Floats,
     skills: Skills,
     options: Options,
-) -> tuple[NDArray[np.float64], list[float]]:
+) -> tuple[Floats, list[float]]:
     """Each answer's share of its points, and the different maxima."""
-    by_item = np.where(np.isnan(skills.most), _maxima(options.max_score, skills.items), skills.most)
+    by_item = or_else(skills.most, _maxima(options.max_score, skills.items))
     shares, maxima = np.empty(len(stated)), set[float]()
-    for part in (slice(start, start + CHUNK) for start in range(0, len(stated), CHUNK)):
-        some_answers = answers.take(part)
-        most = np.where(np.isnan(stated[part]), by_item[some_answers.item], stated[part])
-        shares[part] = scores.shares(table, some_answers, most, clip=options.clip)
-        maxima.update(scores.out_of(table, some_answers, most))
-        if (abs(most - skills.most[some_answers.item]) > 1e-9).any():
+    for start in range(0, len(stated), CHUNK):
+        part = slice(start, start + CHUNK)
+        items = answers.item[part]
+        most = or_else(stated[part], by_item[items])
+        shares[part], used = scores.shares(table, answers.take(part), most, clip=options.clip)
+        maxima.update(used.tolist())
+        if (abs(most - skills.most[items]) > 1e-9).any():
             table.note("it and the Q-matrix state different maxima. Its own were used.")
     if beyond := np.count_nonzero((shares < 0) | (shares > 1)):
         table.note(f"{beyond:,} scores beyond their range count as full marks or none.")
@@ -147,7 +148,7 @@ def _shares(
     return shares, [int(most) if most.is_integer() else most for most in sorted(maxima)]
 
 
-def _maxima(given: float | Mapping[str, float] | None, items: list[str]) -> NDArray[np.float64]:
+def _maxima(given: float | Mapping[str, float] | None, items: list[str]) -> Floats:
     most = np.full(len(items), np.nan)
     if isinstance(given, Mapping):
         for name, value in given.items():

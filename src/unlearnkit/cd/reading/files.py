@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from numbers import Real
 from pathlib import Path
@@ -17,7 +17,7 @@ import pandas as pd
 
 from unlearnkit._core.progress import progress
 from unlearnkit._core.text import decode, encoding_name, separator_of
-from unlearnkit.cd.reading.sheet import Sheet, usual, vocabulary, word
+from unlearnkit.cd.reading.sheet import Notes, Sheet, usual, vocabulary, word
 
 Table = str | Path | pd.DataFrame
 
@@ -26,22 +26,28 @@ CELLS = 100_000_000
 _NO_TABLES = {".pdf", ".md", ".doc", ".docx", ".html", ".png", ".jpg", ".jpeg", ".ini", ".db"}
 
 
+def expanded(table: Any) -> Any:
+    """A table's path as a ``Path``, with no ``~``. From here on, a path is never a text."""
+    return Path(table).expanduser() if isinstance(table, str | Path) else table
+
+
+def is_at(table: Table | None, path: Path) -> bool:
+    """Whether a table is this file or folder."""
+    return isinstance(table, Path) and table.resolve() == path.resolve()
+
+
 def open_table(
-    table: Table,
-    what: str,
-    sheet: str | None,
-    encoding: str | None = None,
-    note: Callable[[str], None] = lambda _: None,
+    table: Table, what: str, sheet: str | None, encoding: str | None, notes: Notes
 ) -> Sheet:
     """Tell a file's kind from its first bytes, and read it. ``what`` names it in messages."""
     if isinstance(table, pd.DataFrame):
         return _from_frame(f"The {what} table", table)
-    if not isinstance(table, str | Path):
+    if not isinstance(table, Path):
         raise TypeError(f"The {what} must be a path or a DataFrame; got a {type(table).__name__}.")
-    path = Path(table).expanduser()
+    path = table
     if what == "responses" and (files := sorted(path.glob("[!.]*.csv"))):
         check_size(path, files)
-        return _from_rows(f"{path} (its files, end to end)", _folder_rows(files, encoding, note))
+        return from_rows(f"{path} (its files, end to end)", _folder_rows(files, encoding, notes))
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path} for the {what}. Check the path.")
     check_size(path, [path])
@@ -53,10 +59,10 @@ def open_table(
         return _from_parquet(path)
     if start.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF", b"\x80")):
         raise ValueError(f"{path} is no table that we read. Save it as CSV, or as a plain .xlsx.")
-    text = _text(path, path, encoding, note)
-    if _is_json(path, text):
-        return _from_rows(str(path), _json_rows(path, text))
-    return _from_plain_csv(path, text) or _from_rows(str(path), _text_rows(path, text))
+    text = _text(path, path, encoding, notes)
+    if re.match(r"\s*\[\s*\{", text.read(1000)) or path.suffix.lower() == ".json":
+        return from_rows(str(path), _json_rows(path, text))
+    return _from_plain_csv(path, text) or from_rows(str(path), _text_rows(path, text))
 
 
 def tables_in(folder: Path) -> list[Path]:
@@ -67,7 +73,7 @@ def tables_in(folder: Path) -> list[Path]:
 
 def has_a_file_for_each_student(folder: Path, student: str | None, q_matrix: Table | None) -> bool:
     """Whether a folder's first CSV file is a log that names nobody, as EdNet's are."""
-    skills = Path(q_matrix).name if isinstance(q_matrix, str | Path) else None
+    skills = q_matrix.name if isinstance(q_matrix, Path) else None
     files = sorted(each for each in folder.glob("[!.]*.csv") if each.name != skills)
     if not files:
         return False
@@ -102,7 +108,7 @@ def _limit(source: object, found: int, most: int, unit: str) -> None:
         )
 
 
-def _from_rows(source: str, rows: Iterator[Sequence[str]]) -> Sheet:
+def from_rows(source: str, rows: Iterator[Sequence[str]]) -> Sheet:
     """Number the texts, a block of rows at a time. Empty columns take no room."""
     texts, blocks, columns, height = vocabulary(), [], np.zeros(0, np.intp), 0
     with progress(None, "reading", unit="row", delay=5) as bar:
@@ -122,31 +128,21 @@ def _from_rows(source: str, rows: Iterator[Sequence[str]]) -> Sheet:
     return Sheet.of(source, cells, texts)
 
 
-def _text(
-    path: Path, source: Path, encoding: str | None, note: Callable[[str], None]
-) -> io.TextIOWrapper:
+def _text(path: Path, source: Path, encoding: str | None, notes: Notes) -> io.TextIOWrapper:
     text = decode(path, path.read_bytes(), encoding)
     if (used := encoding_name(text.encoding)) not in ("utf-8", "utf-8-sig", encoding):
-        note(
+        notes.setdefault(
             f"{source} is not UTF-8, and was read as {used}. If its names look wrong, give the "
             'right encoding, as in encoding="gbk".'
         )
     return text
 
 
-def _is_json(path: Path, text: io.TextIOWrapper) -> bool:
-    start = text.read(1000)
-    text.seek(0)
-    return bool(re.match(r"\s*\[\s*\{", start)) or path.suffix.lower() == ".json"
-
-
-def _folder_rows(
-    files: list[Path], encoding: str | None, note: Callable[[str], None]
-) -> Iterator[list[str]]:
+def _folder_rows(files: list[Path], encoding: str | None, notes: Notes) -> Iterator[list[str]]:
     """A file for each student, who is called as it is. EdNet comes so."""
     first: list[str] = []
     for file in files:
-        rows = _text_rows(file, _text(file, file.parent, encoding, note))
+        rows = _text_rows(file, _text(file, file.parent, encoding, notes))
         header = next(rows, [])
         if header != (first or header):
             raise ValueError(
@@ -231,6 +227,7 @@ def _swallows(row: list[str], separator: str, width: int) -> bool:
 
 def _json_rows(path: Path, text: io.TextIOWrapper) -> Iterator[list[str]]:
     """NeuralCD's list of students with their ``logs``, or a flat list of answers."""
+    text.seek(0)
     try:
         entries = json.load(text, parse_int=str)
         answers = [entry | log for entry in entries for log in entry.pop("logs", [{}])]
@@ -238,7 +235,7 @@ def _json_rows(path: Path, text: io.TextIOWrapper) -> Iterator[list[str]]:
         raise ValueError(f"{path} is not valid JSON: {error}. Export it again.") from None
     except (TypeError, AttributeError):
         raise ValueError(f"{path} must be a list of objects, as log_data.json is.") from None
-    header = list(dict.fromkeys(key for answer in answers for key in answer))
+    header = list(dict.fromkeys(chain.from_iterable(answers)))
     yield header
     yield from ([as_text(answer.get(key)) for key in header] for answer in answers)
 
@@ -300,7 +297,7 @@ def _from_workbook(path: Path, sheet: str | None) -> Sheet:
     try:
         with zipfile.ZipFile(path) as archive:
             _limit(path, sum(part.file_size for part in archive.infolist()), BYTES, "bytes")
-        return _from_rows(str(path), rows())
+        return from_rows(str(path), rows())
     except (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError) as error:
         raise ValueError(f"{path} is damaged, or no .xlsx: {error}. Save it as CSV.") from None
 

@@ -1,7 +1,6 @@
 """Gather each item's scores in a table with a row for each student."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,10 @@ from unlearnkit.cd.reading import headings, people, scores
 from unlearnkit.cd.reading.headings import Question
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, find_aliases
-from unlearnkit.cd.reading.sheet import Sheet, some
-from unlearnkit.cd.spellings import likeness
+from unlearnkit.cd.reading.sheet import Sheet
+from unlearnkit.cd.spellings import likeness, some
+
+_SCORES = ("score", "mark", "override", "answer", "plain")  # where an item's are, the surest first
 
 
 class Column(NamedTuple):
@@ -23,28 +24,25 @@ class Column(NamedTuple):
     most: Any
 
 
-class Gradebook(NamedTuple):
-    """The students' rows, the column of their ids, and the columns of scores."""
+def gather(
+    sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Options
+) -> tuple[Sheet, int, list[Column], Aliases, Aliases]:
+    """Find the students and the scores. ``keys`` are the items' right answers, if any are known.
 
-    sheet: Sheet
-    student: int
-    columns: list[Column]
-    aliases: Aliases
-    ignored: Aliases
-
-
-def gather(sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Options) -> Gradebook:
-    """Find the students and the scores. ``keys`` are the items' right answers, if any are known."""
+    Returns:
+        The students' rows, the column of their ids, the columns of scores, the students' aliases,
+        and those of the ignored rows.
+    """
     student = None if options.student is None else sheet.find("student", options.student)
     ignored = {n for n, name in enumerate(sheet.header) if sheet.ignores(name)} - {student}
-    groups = headings.questions(sheet, items, [] if student is None else [student])
-    groups = [each for each in (_less(group, ignored, sheet) for group in groups) if each.all]
-    known = [
-        g for g in groups if g.item is not None or _named_in_cells(sheet, g, items) is not None
-    ]
-    known = [g for g in known if g.holding("score", "mark", "override", "answer", "plain")]
-    taken = ignored.union(*(group.all for group in known))
-    labels = [n for n in range(len(sheet.header)) if n not in taken]
+    groups = headings.questions(sheet, items, student)
+    groups = [group for group in groups if _keeps_some(group, ignored)]
+    known = []
+    for group in groups:
+        is_item = group.item is not None or _named_in_cells(sheet, group, items) is not None
+        if is_item and group.holding(*_SCORES):
+            known.append(group)
+    labels = sheet.besides(*ignored.union(*(group.all for group in known)))
 
     kinds = people.kinds_of_rows(sheet, labels, student)
     limits, key_row = (_one_row(sheet, kinds, kind) for kind in ("maxima", "key"))
@@ -59,10 +57,9 @@ def gather(sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Opt
     plain = [
         n for g in known if not g.holding("score", "mark") for n in g.holding("answer", "plain")
     ]
-    keyed = False
-    if any(keys) and not limits:
-        keyed = needs_marking(list(sheet.texts[np.unique(sheet.cells[:, plain])]), keys)
-    columns, marks = [], {}
+    keyed = any(keys) and not limits
+    keyed = keyed and needs_marking(sheet.texts[np.unique(sheet.cells[:, plain])], keys)
+    columns, marks = [], []
     for group in known:
         item = _item(sheet, group, items)
         for place in _score_columns(sheet, group):
@@ -76,11 +73,12 @@ def gather(sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Opt
             key: Any = np.array(keys, object)[item] if keyed else ""
             key = key_row.texts[key_row.cells[0, place]] if key_row else key
             for column in group.holding("key"):
-                key = sheet.texts[sheet.cells[:, column]]
+                key = sheet.under(column)
             if place in plain and np.any(key != ""):
-                marks[place] = scores.marked(sheet, place, key)
+                sheet = scores.marked(sheet, place, key)
+                marks.append(place)
             for column in group.holding("override"):
-                sheet.cells[:, place] = scores.overridden(sheet, place, column)
+                scores.override(sheet, place, column)
             columns.append(Column(place, item, most))
     for place in (n for n in plain if n not in marks and sheet.header[n].endswith("?")):
         if {"yes", "no", "true", "false"} & set(map(likeness, sheet.distinct(place))):
@@ -91,8 +89,9 @@ def gather(sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Opt
             )
     if len(marks) == len(columns) and (total := headings.stated_total(sheet, labels)):
         _check_marks(sheet, marks, *total)
-    others = _ignored_rows(unwanted, student, labels)
-    return Gradebook(_with_marks(sheet, marks), student, columns, aliases, others)
+    if marks:
+        sheet.note(f"the answers in {len(marks):,} columns were marked against their key.")
+    return sheet, student, columns, aliases, _ignored_rows(unwanted, student, labels)
 
 
 def needs_marking(texts: Collection[str], keys: Collection[str]) -> bool:
@@ -112,27 +111,30 @@ def score_headings(sheet: Sheet) -> list[str]:
     ]
 
 
-def _less(group: Question, ignored: set[Any], sheet: Sheet) -> Question:
-    """Without the ignored columns. To ignore a question that is no item is to ignore all of it."""
-    gone = set(group.all) if group.item is None and ignored.intersection(group.all) else ignored
+def _keeps_some(group: Question, ignored: set[Any]) -> bool:
+    """Take out the ignored columns. To ignore a question that is no item is to ignore all of it."""
+    if group.item is None and ignored.intersection(group.all):
+        return False
     for columns in group.columns.values():
-        columns[:] = [n for n in columns if n not in gone]
-    return group
+        columns[:] = [n for n in columns if n not in ignored]
+    return bool(group.all)
+
+
+def _wordings(group: Question) -> list[int]:
+    """Beside an answer and its score, a column with only the item's name has the question."""
+    return group.columns["plain"] if group.holding("score") and group.holding("answer") else []
 
 
 def _named_in_cells(sheet: Sheet, group: Question, items: Sequence[str]) -> int | None:
     """The column that names the item in each row, as where each student has their own order."""
-    beside = group.columns["plain"] if group.holding("score") and group.holding("answer") else []
-    named = [n for n in beside if not set(sheet.distinct(n)).isdisjoint(items)]
+    named = [n for n in _wordings(group) if not set(sheet.distinct(n)).isdisjoint(items)]
     return max(named, key=lambda n: len(sheet.distinct(n)), default=None)
 
 
 def _item(sheet: Sheet, group: Question, items: Sequence[str]) -> Any:
     column = _named_in_cells(sheet, group, items)
     named = 1 if column is None else len(set(sheet.distinct(column)) - {""})
-    for wording in (
-        group.columns["plain"] if group.holding("answer") and group.holding("score") else ()
-    ):
+    for wording in _wordings(group):
         if len(set(sheet.distinct(wording)) - {""}) > named:
             raise ValueError(
                 f"{sheet.source}: the students had different questions under "
@@ -141,7 +143,7 @@ def _item(sheet: Sheet, group: Question, items: Sequence[str]) -> Any:
     if column is None:
         return group.item
     place = {name: n for n, name in enumerate(items)} | {"": 0}
-    texts = sheet.texts[sheet.cells[:, column]]
+    texts = sheet.under(column)
     for row, text in enumerate(texts):
         if text not in place or (not text and sheet.cells[row, group.holding("score")].any()):
             sheet.fail(row, f"The item {text[:60]!r} is missing from the Q-matrix. Add it.", column)
@@ -149,7 +151,7 @@ def _item(sheet: Sheet, group: Question, items: Sequence[str]) -> Any:
 
 
 def _score_columns(sheet: Sheet, group: Question) -> list[int]:
-    columns = group.holding("score", "mark", "override", "answer", "plain")
+    columns = group.holding(*_SCORES)
     if len(names := list(dict.fromkeys(likeness(sheet.header[n]) for n in columns))) > 1:
         raise ValueError(
             f"{sheet.source}, header: {some(names)} all fit one item of the Q-matrix. Give each "
@@ -162,11 +164,7 @@ def _check_the_rest(
     sheet: Sheet, groups: list[Question], known: list[Question], student: int, items: Sequence[str]
 ) -> None:
     scored = [n for group in known for n in group.holding("score", "mark", "answer", "plain")]
-    rest = [
-        g
-        for g in groups
-        if g.item is None and student not in g.all and not set(g.all) & set(scored)
-    ]
+    rest = [g for g in groups if g.item is None and {student, *scored}.isdisjoint(g.all)]
     lacking = [g for g in rest if headings.overlooked(sheet, g, scored)]
     if lacking or not known:
         lacking = lacking or rest
@@ -203,33 +201,22 @@ def _ignored_rows(rows: Sheet, student: int, about: Sequence[int]) -> Aliases:
     return {one: [] for one in rows.distinct(student) if one} | find_aliases(rows, student, about)
 
 
-def _check_marks(sheet: Sheet, marks: dict[int, Any], total: int, most: float) -> None:
+def _check_marks(sheet: Sheet, marks: list[int], total: int, most: float) -> None:
     """Refuse marks by a key that the table's own totals contradict."""
-    right = np.column_stack(list(marks.values())) == "right"
-    stated = np.array([scores.number(text) for text in sheet.texts[sheet.cells[:, total]]])
-    rows, items = np.flatnonzero(~np.isnan(stated)), right.shape[1]
-    right, stated = right[rows], stated[rows]
+    right = sheet.under(marks) == "right"
+    stated = scores.parsed(sheet, sheet.cells[:, total], scores.number)
+    has_total, items = ~np.isnan(stated), len(marks)
+    right, stated = right[has_total], stated[has_total]
     if most == items or (np.isnan(most) and np.isin(stated, range(items + 1)).all()):
         expected = right.sum(axis=1)  # a point for each
     else:
         expected = right @ np.linalg.lstsq(right.astype(float), stated)[0]
     wrong = abs(stated - expected) > 0.02 * stated.max(initial=1)
     wrong |= (stated == most) & ~right.all(axis=1)
-    if wrong.any():
-        sheet.fail(
-            rows[wrong.argmax()],
-            "This total does not follow from comparing the answers with their keys, so the "
-            "platform accepted others too, such as a number within a tolerance. Export each "
-            "question's score. If the total counts something else, list its column in ignore=.",
-            total,
-        )
-
-
-def _with_marks(sheet: Sheet, marks: dict[int, Any]) -> Sheet:
-    if not marks:
-        return sheet
-    sheet.note(f"the answers in {len(marks):,} columns were marked against their key.")
-    codes = {"": 0, "right": len(sheet.texts), "wrong": len(sheet.texts) + 1}
-    for place, words in marks.items():
-        sheet.cells[:, place] = [codes[each] for each in words]
-    return replace(sheet, texts=np.append(sheet.texts, ["right", "wrong"]))
+    sheet.only(has_total).refuse(
+        wrong,
+        "This total does not follow from comparing the answers with their keys, so the platform "
+        "accepted others too, such as a number within a tolerance. Export each question's score. "
+        "If the total counts something else, list its column in ignore=.",
+        total,
+    )

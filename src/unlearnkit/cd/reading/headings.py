@@ -62,10 +62,10 @@ class Question:
         return sorted(n for columns in self.columns.values() for n in columns)
 
 
-def questions(sheet: Sheet, items: Sequence[str], skip: Collection[int]) -> list[Question]:
+def questions(sheet: Sheet, items: Sequence[str], student: int | None) -> list[Question]:
     """Group the columns by item. A group's ``item`` is None if the Q-matrix lacks it."""
     exact, near = {name: n for n, name in enumerate(items)}, dict[str, int]()
-    for spell in (_bare, lambda name: _split(name, "score"), str):  # the later, the surer
+    for spell in (_bare, _unscored, str):  # the later, the surer
         keys = [_key(spell(name)) for name in items]
         counts = Counter(keys)
         near |= {key: n for n, key in enumerate(keys) if counts[key] == 1}
@@ -78,7 +78,7 @@ def questions(sheet: Sheet, items: Sequence[str], skip: Collection[int]) -> list
         free = heading not in exact and (after_an_item or _key(heading) not in near)
         if points and before and free:  # an answer, and then its points
             group, role, most = before, "score", number(points[1])
-        elif column in skip or not heading:
+        elif column == student or not heading:
             before = None
             continue
         else:
@@ -127,13 +127,13 @@ def _best_reading(
 ) -> tuple[int | None, str, str, float]:
     """The first reading that names an item, or else the first that gives the column a role."""
     readings = list(_readings(heading))
-    item, (name, role, most) = None, next((r for r in readings if r[1] != "plain"), readings[0])
-    for reading in readings:
-        item = exact.get(reading[0], near.get(_key(reading[0])))
+    for name, role, most in readings:  # noqa: B007
+        item = exact.get(name, near.get(_key(name)))
         if item is not None:
-            name, role, most = reading
             break
-    if name == heading and heading != _split(heading, "score"):  # an item called "Q1 score"
+    else:
+        name, role, most = next((each for each in readings if each[1] != "plain"), readings[0])
+    if name == heading and heading != _unscored(heading):  # an item called "Q1 score"
         role = "score"
     return item, name, role, most
 
@@ -145,12 +145,15 @@ def _readings(heading: str) -> Iterator[tuple[str, str, float]]:
         whole += [(m[1], role) for role, form in _AFFIXES if (m := form.fullmatch(text))]
     for text, role in whole:
         most = np.fmax(_maximum(_STATED, heading), _maximum(_STATED, text))
-        yield from ((name, role, most) for name in (text, _bare(text)))
+        yield text, role, most
+        yield _bare(text), role, most
     for text, role in whole:
         name = _LOOSE.sub("", _bare(text))
         most = np.fmax(_maximum(_STATED, text), _maximum(_LOOSE, text))
-        numbered = re.fullmatch(r"([\d.]+): (.+)", name)  # as "101: Is 9 prime?"
-        yield from ((each, role, most) for each in (name, *(numbered.groups() if numbered else ())))
+        yield name, role, most
+        if numbered := re.fullmatch(r"([\d.]+): (.+)", name):  # as "101: Is 9 prime?"
+            yield numbered[1], role, most
+            yield numbered[2], role, most
 
 
 def _maximum(ending: re.Pattern[str], text: str) -> float:
@@ -162,9 +165,9 @@ def _bare(heading: str) -> str:
     return _STATED.sub("", heading)
 
 
-def _split(heading: str, role: str) -> str:
-    """A heading without the word for this role."""
-    found = (form.fullmatch(heading) for each, form in _AFFIXES if each == role)
+def _unscored(heading: str) -> str:
+    """A heading without its word for a score."""
+    found = (form.fullmatch(heading) for role, form in _AFFIXES if role == "score")
     return next((match[1] for match in found if match), heading)
 
 

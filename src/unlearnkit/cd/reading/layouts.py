@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from unlearnkit.cd.exam import positions
+from unlearnkit.cd.exam import Array, Floats, positions
 from unlearnkit.cd.reading import gradebook, people, scores
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, find_aliases, only_counts
 from unlearnkit.cd.reading.scores import ScoreCells, maxima, number
 from unlearnkit.cd.reading.sheet import NOTHING, Sheet, usual, word
 from unlearnkit.cd.reading.skills import Skills
-from unlearnkit.cd.spellings import spelling
+from unlearnkit.cd.spellings import some, spelling
 
 
 class Found(NamedTuple):
@@ -23,7 +22,7 @@ class Found(NamedTuple):
     sheet: Sheet
     students: list[str]
     answers: ScoreCells
-    most: NDArray[np.float64]
+    most: Floats
     column: int  # of the students
     aliases: Aliases  # this, ignored and numbered are as in an Export
     ignored: Aliases
@@ -36,22 +35,21 @@ def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) ->
     who, students = sheet.ids(student, "student")
     codes, names = sheet.ids(item, "item")
     what = positions("item", names, items, allow_unknown=True).astype(np.int32)[codes]
-    if (override := sheet.find("override")) is not None and "auto" in word(sheet.header[score]):
-        sheet.cells[:, score] = scores.overridden(sheet, score, override)
+    if (manual := sheet.find("override")) is not None and "auto" in word(sheet.header[score]):
+        scores.override(sheet, score, manual)
     rows = np.arange(len(who), dtype=np.int32)
     answers = ScoreCells(rows, np.full_like(rows, score), who, what)
     if (absent := (what < 0) & scores.answered(sheet, sheet.cells[:, score])).any():
-        row = int(absent.argmax())
-        sheet.fail(
-            row,
-            f"The item {sheet.texts[sheet.cells[row, item]]!r} is missing from the Q-matrix "
+        sheet.refuse(
+            absent,
+            f"The item {names[codes[absent][0]]!r} is missing from the Q-matrix "
             f"({len(set(codes[absent])):,} in all), whose ids are such as {items[0]!r}. Add it "
             "there.",
         )
     limit = sheet.find("maximum")
     most = np.broadcast_to(np.nan, len(rows)) if limit is None else maxima(sheet, limit, score)
-    others = [n for n in range(len(sheet.header)) if n not in (item, score)]
-    return Found(sheet, students, answers, most, student, find_aliases(sheet, student, others), {})
+    aliases = find_aliases(sheet, student, sheet.besides(item, score))
+    return Found(sheet, students, answers, most, student, aliases, {})
 
 
 def wide(sheet: Sheet, skills: Skills, options: Options) -> Found:
@@ -62,19 +60,17 @@ def wide(sheet: Sheet, skills: Skills, options: Options) -> Found:
     who, students = sheet.ids(student, "student")
     columns.sort(key=lambda column: np.min(column.item))  # so that most answers come out in order
     order = who.argsort(kind="stable").astype(np.int32)
-    places = np.array([column.place for column in columns], np.int32)
+    places, items, stated = zip(*columns, strict=True)
     filled = (sheet.cells > 0)[np.ix_(order, places)]
 
-    def each(values: Any, kind: type) -> NDArray[Any]:
+    def each(values: Any, kind: type) -> Array:
         """For each answer, the value of its column."""
         if any(map(np.ndim, values)):
             values = np.column_stack([np.broadcast_to(v, len(order))[order] for v in values])
         return np.broadcast_to(np.asarray(values, kind), filled.shape)[filled]
 
-    rows, stated = order.repeat(filled.sum(axis=1)), [column.most for column in columns]
-    answers = ScoreCells(
-        rows, each(places, np.int32), who[rows], each([c.item for c in columns], np.int32)
-    )
+    rows = order.repeat(filled.sum(axis=1))
+    answers = ScoreCells(rows, each(places, np.int32), who[rows], each(items, np.int32))
     none = all(np.isnan(most).all() for most in stated)
     most = np.broadcast_to(np.nan, len(rows)) if none else each(stated, float)
     numbered = options.student is None and only_counts(sheet, student)
@@ -88,16 +84,14 @@ def attempts(sheet: Sheet, order: int, answer: list[int]) -> Sheet:
     ``answer`` has the columns of the student, the item and the score.
     """
     times = scores.parsed(sheet, sheet.cells[:, order], number)
-    if np.isnan(times).any():
-        sheet.fail(int(np.isnan(times).argmax()), "The order_id must be a number.", order)
+    sheet.refuse(np.isnan(times), "The order_id must be a number.", order)
     first = ~pd.DataFrame(sheet.cells[:, [order, *answer]]).duplicated().to_numpy()
     if not first.all():
         sheet.note(
             f"{(~first).sum():,} rows repeat an answer's order_id, as they do for "
             "each of its skills. Each answer counts once."
         )
-    keep = np.flatnonzero(first)[np.argsort(times[first], kind="stable")]
-    return sheet.only(keep)
+    return sheet.only(np.flatnonzero(first)[times[first].argsort(kind="stable")])
 
 
 def doubts(found: Found, answers: ScoreCells) -> None:
@@ -106,15 +100,15 @@ def doubts(found: Found, answers: ScoreCells) -> None:
     counts = np.bincount(answers.student, minlength=len(found.students))
     twins = [one for one in found.students if first.setdefault(spelling(one), one) != one]
     silent = [found.students[n] for n in np.flatnonzero(counts == 0)]
-    kinds = {
-        "differ from another only in case, typography or zeros, {}. They stay apart.": twins,
-        "have no answers, {}. Their diagnoses will mean nothing.": silent,
-    }
-    for cause, ids in kinds.items():
+
+    def note(ids: list[str], cause: str, effect: str) -> None:
         if ids:
             code = list(sheet.texts).index(ids[0])
             row = sheet.rows[sheet.cells[:, found.column] == code][0]
-            sheet.note(f"{len(ids):,} ids {cause.format(f'as in row {row}')}")
+            sheet.note(f"{len(ids):,} ids {cause}, as in row {row}. {effect}")
+
+    note(twins, "differ from another only in case, typography or zeros", "They stay apart.")
+    note(silent, "have no answers", "Their diagnoses will mean nothing.")
 
 
 def item_column(
@@ -156,40 +150,33 @@ def without_totals(table: Sheet, item: int | None) -> Sheet:
 
 def find_answers(table: Sheet, what: int | None, skills: Skills, options: Options) -> Found:
     """The answers. Without a column of scores, the students' own answers are marked by a key."""
-    student = options.student
     mark = table.find("score", options.score)
-    who = None if student is None else table.find("student", student)
-    if student is None:
-        labels = [n for n in range(len(table.header)) if n not in (what, mark)]
-        table, who = people.identify_long(table, labels)
+    if options.student is None:
+        table, who = people.identify_long(table, table.besides(what, mark))
+    else:
+        who = table.find("student", options.student)
     if what is not None and (mark is None or word(table.header[mark]) == "response"):
         answer, key = table.find("answer"), table.find("key")
-        keys = dict(zip(skills.items, skills.keys, strict=False))
         if key is None:  # each row's key is its item's, from the Q-matrix
-            own = np.array([keys.get(t, "") for t in table.texts], object)[table.cells[:, what]]
+            by_item = dict(zip(skills.items, skills.keys, strict=True))
+            keys = scores.parsed(table, table.cells[:, what], lambda t: by_item.get(t, ""), object)
         else:
-            own = table.texts[table.cells[:, key]]
+            keys = table.under(key)
         if (
             answer is not None
-            and any(own)
-            and (mark is None or gradebook.needs_marking(table.distinct(answer), set(own)))
+            and any(keys)
+            and (mark is None or gradebook.needs_marking(table.distinct(answer), set(keys)))
         ):
-            table, mark = _by_key(table, answer, own), len(table.header)
+            lacks_a_key = (keys == "") & (table.cells[:, answer] > 0)
+            table.refuse(lacks_a_key, "This item has no correct_answer in the Q-matrix. Add it.")
+            table.note(f"the answers under {table.header[answer]!r} were marked against their key.")
+            table, mark = scores.marked(table, answer, keys), answer
     if who is None or what is None or mark is None or len({who, what, mark}) < 3:
         role = "student" if who is None else "item" if what is None else "score"
         raise ValueError(
             f"{table.source}, header: there is no column for the {role} among "
-            f"{table.columns()}. Name it with {role}=, or add one."
+            f"{some(table.header)}. Name it with {role}=, or add one."
         )
     if is_assistments(table):
         table = attempts(table, table.having(["orderid"])[0], [who, what, mark])
     return long(table, who, what, mark, skills.items)
-
-
-def _by_key(sheet: Sheet, answer: int, keys: NDArray[Any]) -> Sheet:
-    """With one more column, which says whether each row's answer is its key."""
-    given = sheet.texts[sheet.cells[:, answer]]
-    if (lacks := (keys == "") & (given != "")).any():
-        sheet.fail(int(lacks.argmax()), "This item has no correct_answer in the Q-matrix. Add it.")
-    sheet.note(f"the answers under {sheet.header[answer]!r} were marked against their key.")
-    return sheet.beside(sheet.header[answer], scores.marked(sheet, answer, keys))

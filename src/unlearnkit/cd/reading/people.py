@@ -7,12 +7,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from unlearnkit.cd.exam import Mask
 from unlearnkit.cd.reading.headings import is_bookkeeping
-from unlearnkit.cd.reading.sheet import NAMES, NOTHING, Sheet, some, usual, word
-from unlearnkit.cd.spellings import NUMBER, likeness
+from unlearnkit.cd.reading.sheet import NAMES, NOTHING, Sheet, usual, word
+from unlearnkit.cd.spellings import NUMBER, likeness, some
 
 ROW = "(row number)"  # the heading of the ids that a table without any is given
-IDS, EMAILS, ID, _, FULL_NAMES, PARTS = range(len(NAMES["person"]))
+_, EMAILS, ID, _, FULL_NAMES, PARTS = range(len(NAMES["person"]))
 TIERS = {name: tier for tier, names in enumerate(NAMES["person"]) for name in names.split()}
 SUMMARY = (
     "(class|group|course|overall|grand|item|question|column)?(averages?|avg|mean|median|totals?"
@@ -65,7 +66,7 @@ def kinds_of_rows(sheet: Sheet, labels: Sequence[int], student: int | None) -> N
     used = np.unique(cells)
     words = [word(text) for text in whole.texts[used]]
 
-    def matching(pattern: str) -> NDArray[np.bool_]:
+    def matching(pattern: str) -> Mask:
         return np.isin(cells, used[[bool(re.fullmatch(pattern, each)) for each in words]])
 
     filled = ((cells > 0) & ~matching("|".join(NOTHING)))[:, : len(who)].sum(axis=1)

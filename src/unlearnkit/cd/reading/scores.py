@@ -3,30 +3,32 @@
 import re
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from unlearnkit.cd.reading.sheet import NAMES, Sheet, some, word
-from unlearnkit.cd.spellings import NUMBER, spelling
+from unlearnkit.cd.exam import Array, Floats, Mask, Whole
+from unlearnkit.cd.reading.sheet import NAMES, Sheet, word
+from unlearnkit.cd.spellings import NUMBER, some, spelling
 
 RULES = ("first", "last", "best", "mean", "all")
 _WORDS = dict.fromkeys(("true", "yes", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "incorrect", "wrong", "hint"), 0.0)
+_GROUPED = re.compile(r"[1-9]\d?[.,]\d{3}")  # as 1,000
 
 
 class ScoreCells(NamedTuple):
     """The cells that hold scores: the place of each in the sheet, its student and its item."""
 
-    row: NDArray[Any]
-    column: NDArray[Any]
-    student: NDArray[Any]
-    item: NDArray[Any]
+    row: Array
+    column: Array
+    student: Array
+    item: Array
 
-    def take(self, which: NDArray[Any] | slice) -> "ScoreCells":
+    def take(self, which: Array | slice) -> "ScoreCells":
         return ScoreCells(*(each[which] for each in self))
 
 
@@ -37,63 +39,66 @@ def number(text: str) -> float:
     return _WORDS.get(text.casefold(), np.nan)
 
 
-def maxima(sheet: Sheet, column: int, score: int | None = None) -> NDArray[np.float64]:
+def maxima(sheet: Sheet, column: int, score: int | None = None) -> Floats:
     """The most points that a column states in each row, or NaN. No ``score`` needs no maximum."""
     codes = sheet.cells[:, column]
     values = parsed(sheet, codes, number)
     bad = ~(values > 0) & answered(sheet, codes)
     if score is not None:
         bad &= answered(sheet, sheet.cells[:, score])
-    if bad.any():
-        cause = f"The maximum {sheet.texts[codes[bad.argmax()]]!r} must be a number above 0."
-        sheet.fail(int(bad.argmax()), cause, column)
+    text = sheet.texts[codes[bad.argmax()]]
+    sheet.refuse(bad, f"The maximum {text!r} must be a number above 0.", column)
     return np.where(values > 0, values, np.nan)
 
 
-def shares(
-    sheet: Sheet, answers: ScoreCells, most: NDArray[np.float64], *, clip: bool
-) -> NDArray[np.float64]:
-    """Each answer's share of ``most``, its maximum or NaN. With ``clip`` any share passes."""
+def shares(sheet: Sheet, answers: ScoreCells, most: Floats, *, clip: bool) -> tuple[Floats, Floats]:
+    """Each answer's share of ``most``, its maximum or NaN, and the different maxima that were used.
+
+    With ``clip`` any share passes.
+    """
     codes = sheet.cells[answers.row, answers.column]
-    points = parsed(sheet, codes, number)
-    stated = parsed(sheet, codes, _share)
-    scores = np.where(np.isnan(stated), points / np.nan_to_num(most, nan=1), stated)
-    grouped = parsed(sheet, codes, lambda t: bool(re.fullmatch(r"[1-9]\d?[.,]\d{3}", t)))
-    problems = {
-        "is no score. If it is the student's own answer, export the scores, or add a column "
-        "correct_answer to the Q-matrix. If it means unanswered, list it in missing=.": (
-            np.isnan(scores)
-        ),
-        "is below 0. If it is a penalty, count it as no points with clip=True. If it is a code for "
-        "no answer, list it in missing=.": (scores < 0) & (not clip),
-        "looks like points, and no maximum is stated. If it is, give max_score=, or add a column "
-        "max_score to the Q-matrix. If it is a code for no answer, list it in missing=.": (
-            (points > 1) & np.isnan(most)
-        ),
-        "is above the item's maximum. If it is extra credit, count it as full marks with "
-        "clip=True. Otherwise mend one of the two.": (scores > 1) & (not clip),
-        "could be in thousands or have decimals. Write it without grouping.": (
-            (grouped > 0) & (1000 * points <= most)
-        ),
-    }
-    for cause, found in problems.items():
-        if found.any():
-            first = found.argmax()
+
+    def refuse(wrong: Mask, cause: str) -> None:
+        if wrong.any():
+            first = wrong.argmax()
             text = sheet.texts[codes[first]][:30]
             sheet.fail(answers.row[first], f"{text!r} {cause}", answers.column[first])
-    return scores
 
-
-def out_of(sheet: Sheet, answers: ScoreCells, most: NDArray[np.float64]) -> list[float]:
-    """The different maxima that were used. That of a cell such as "1 / 2" is its own."""
-    codes = sheet.cells[answers.row, answers.column]
-    own = parsed(
-        sheet, codes, lambda text: 100 if "%" in text else number(text.partition("/")[2].strip())
+    points, out_of = parsed(sheet, codes, number), np.nan_to_num(most, nan=1)
+    scores = or_else(parsed(sheet, codes, _share), points / out_of)
+    refuse(
+        np.isnan(scores),
+        "is no score. If it is the student's own answer, export the scores, or add a column "
+        "correct_answer to the Q-matrix. If it means unanswered, list it in missing=.",
     )
-    return list(map(float, pd.unique(np.where(np.isnan(own), np.nan_to_num(most, nan=1), own))))
+    refuse(
+        (scores < 0) & (not clip),
+        "is below 0. If it is a penalty, count it as no points with clip=True. If it is a code for "
+        "no answer, list it in missing=.",
+    )
+    refuse(
+        (points > 1) & np.isnan(most),
+        "looks like points, and no maximum is stated. If it is, give max_score=, or add a column "
+        "max_score to the Q-matrix. If it is a code for no answer, list it in missing=.",
+    )
+    refuse(
+        (scores > 1) & (not clip),
+        "is above the item's maximum. If it is extra credit, count it as full marks with "
+        "clip=True. Otherwise mend one of the two.",
+    )
+    refuse(
+        parsed(sheet, codes, _GROUPED.fullmatch, bool) & (1000 * points <= most),
+        "could be in thousands or have decimals. Write it without grouping.",
+    )
+    return scores, pd.unique(or_else(parsed(sheet, codes, _own_maximum), out_of))
 
 
-def answered(sheet: Sheet, codes: NDArray[Any]) -> NDArray[np.bool_]:
+def or_else(values: Floats, others: Floats) -> Floats:
+    """The values, and the others in place of those that are NaN."""
+    return np.where(np.isnan(values), others, values)
+
+
+def answered(sheet: Sheet, codes: Array) -> Mask:
     """For each of these cells, whether it is neither empty nor a word or a code for that."""
     return ~parsed(sheet, codes, sheet.is_blank, bool)
 
@@ -103,7 +108,7 @@ def is_score(sheet: Sheet, text: str) -> bool:
     return sheet.is_blank(text) or not np.isnan(np.fmax(number(text), _share(text)))
 
 
-def numeric(sheet: Sheet, column: int) -> NDArray[np.float64]:
+def numeric(sheet: Sheet, column: int) -> Floats:
     """The different scores in a column, if most of its texts are scores in figures."""
     texts = [text for text in sheet.distinct(column) if not sheet.is_blank(text)]
     values = np.array([np.fmax(number(t), _share(t)) for t in texts if t.casefold() not in _WORDS])
@@ -111,22 +116,24 @@ def numeric(sheet: Sheet, column: int) -> NDArray[np.float64]:
     return np.asarray(values if 2 * len(values) > len(texts) else [], float)
 
 
-def overridden(sheet: Sheet, column: int, override: int) -> NDArray[np.int32]:
-    """A column of scores, but for those that a teacher has replaced in another."""
-    replaced = ~np.isnan(parsed(sheet, sheet.cells[:, override], number))
-    return np.where(replaced, sheet.cells[:, override], sheet.cells[:, column])
+def override(sheet: Sheet, column: int, manual: int) -> None:
+    """Put the scores that a teacher gave by hand in the place of a column's own."""
+    given = ~np.isnan(parsed(sheet, sheet.cells[:, manual], number))
+    sheet.cells[given, column] = sheet.cells[given, manual]
 
 
-def marked(sheet: Sheet, column: int, keys: Any) -> NDArray[Any]:
-    """For a column of the students' own answers: "right" where one is its key, or "wrong"."""
+def marked(sheet: Sheet, column: int, keys: Any) -> Sheet:
+    """Turn a column of the students' own answers into "right" and "wrong", in place."""
     spell, codes = np.vectorize(cache(spelling), [object]), sheet.cells[:, column]
-    right = (spell(sheet.texts[codes]) == spell(keys)) & (codes > 0)  # though it be Na, for sodium
-    return np.where(right, "right", np.where(answered(sheet, codes), "wrong", ""))
+    right = (spell(sheet.under(column)) == spell(keys)) & (codes > 0)  # though it be Na, for sodium
+    wrong = len(sheet.texts)  # the code of the first text that is added
+    codes[:] = np.where(right, wrong + 1, wrong * answered(sheet, codes))
+    return replace(sheet, texts=np.append(sheet.texts, ["wrong", "right"]))
 
 
 def one_each(
-    sheet: Sheet, answers: ScoreCells, scores: NDArray[np.float64], rule: str | None
-) -> tuple[ScoreCells, NDArray[np.float64]]:
+    sheet: Sheet, answers: ScoreCells, scores: Floats, rule: str | None
+) -> tuple[ScoreCells, Floats]:
     """Sort the answers in place by student and item, and apply the rule to those that repeat."""
     items = np.int64(answers.item.max() + 1)
     pair = answers.student * items
@@ -142,15 +149,13 @@ def one_each(
     if rule is None and (conflict := repeats[1:] & (scores[1:] != scores[:-1])).any():
         both = answers.take(conflict.argmax() + np.arange(2))
         differ = np.setdiff1d(np.flatnonzero(np.not_equal(*sheet.cells[both.row])), answers.column)
-        others = (
-            ""
-            if not len(differ)
-            else (
+        others = ""
+        if len(differ):
+            others = (
                 f" The rows also differ in {some([sheet.header[n] for n in differ])}. If they are "
                 "about two students or two items, name the column that tells them apart with "
                 "student= or item=."
             )
-        )
         sheet.fail(
             both.row[1],
             f"This student has another score for this item in row {sheet.rows[both.row[0]]}: "
@@ -160,7 +165,7 @@ def one_each(
     kept = f"the {rule} score was kept" if rule else "the scores agree, and count once"
     if rule in ("first", "last") and not sheet.having(["orderid"]):  # which is in order by now
         tried_again = np.flatnonzero(repeats | np.r_[repeats[1:], False])
-        order, source = order_of_rows(sheet, answers.row[tried_again], pair[tried_again])
+        order, source = _order_of_rows(sheet, answers.row[tried_again], pair[tried_again])
         scores[tried_again] = scores[tried_again[order]]
         kept += f", going by {source}"
     sheet.note(f"{repeats.sum():,} answers repeat a student's item; {kept}.")
@@ -169,7 +174,7 @@ def one_each(
     return answers.take(~repeats), merged.to_numpy(copy=True)
 
 
-def _sort(keys: NDArray[np.int64]) -> NDArray[Any]:
+def _sort(keys: Whole) -> Array:
     """Sort in place and stably, and give each key's old place.
 
     Each key carries its place in its last 30 bits, which is far quicker than ``argsort``.
@@ -193,24 +198,26 @@ def _share(text: str) -> float:
     return _WORDS.get(text.casefold(), np.nan)
 
 
-def parsed(
-    sheet: Sheet, codes: NDArray[Any], parse: Callable[[str], float], kind: type = float
-) -> NDArray[Any]:
+def _own_maximum(text: str) -> float:
+    """That of a cell such as 50% or 1 / 2. Any other has NaN."""
+    return 100 if "%" in text else number(text.partition("/")[2].strip())
+
+
+def parsed(sheet: Sheet, codes: Array, parse: Callable[[str], Any], kind: type = float) -> Array:
     """Parse each distinct text once."""
-    values: NDArray[Any] = np.zeros(len(sheet.texts), kind)
+    values: Array = np.zeros(len(sheet.texts), kind)
     used = np.zeros(len(sheet.texts), bool)
     used[codes] = True
     values[used] = [parse(text) for text in sheet.texts[used]]
-    return np.asarray(values[codes])
+    return values[codes]
 
 
-def order_of_rows(sheet: Sheet, rows: NDArray[Any], pair: NDArray[Any]) -> tuple[Any, str]:
+def _order_of_rows(sheet: Sheet, rows: Array, pair: Array) -> tuple[Any, str]:
     """How to sort these rows so that each ``pair``'s are in order of time, and what says so."""
     for tier in NAMES["when"]:
         for column in sheet.having(tier.split()):
             codes, which = np.unique(sheet.cells[rows, column], return_inverse=True)
-            texts = list(sheet.texts[codes])
-            readings = _readings(word(sheet.header[column]), texts)
+            readings = _readings(word(sheet.header[column]), sheet.texts[codes])
             orders = [np.lexsort((times[which], pair)) for times in readings]
             if any((order != orders[0]).any() for order in orders):
                 sheet.fail(
@@ -224,26 +231,22 @@ def order_of_rows(sheet: Sheet, rows: NDArray[Any], pair: NDArray[Any]) -> tuple
     return np.arange(len(rows)), "the order of the rows"
 
 
-def _readings(heading: str, texts: list[str]) -> list[NDArray[Any]]:
+def _readings(heading: str, texts: Array) -> list[Array]:
     """Each way to take the texts as a number for each. An empty one counts as the latest."""
     given = pd.Series(texts, dtype=object)
     given = given.mask(given.isin(["", "-"]))
     if all(re.fullmatch(NUMBER, text) for text in given.dropna()):
-        numbers = given.map(lambda text: float(text.replace(",", ".")), na_action="ignore")
+        numbers = given.map(number, na_action="ignore")
         duration = heading == "time" and not numbers.min() > 1e8
         return [] if duration or given.isna().all() else [numbers.to_numpy(float)]
     given = given.str.replace(r" [A-Z]{3,4}$", "", regex=True)  # a zone's name, as in 9:40 CEST
     year_first = given.dropna().str.match(r"\d{4}").all()
+    parts = given.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]\d+").astype(float)
     readings = []
     for day_first in (False,) if year_first else (False, True):
         with warnings.catch_warnings(action="ignore"):
             times = pd.to_datetime(given, "coerce", day_first, utc=True, format="mixed")
-        if times.notna().equals(given.notna()) and _consistent(given, day_first):
+        months = parts[int(day_first)]  # pandas would take one above 12 for the day, in silence
+        if times.notna().equals(given.notna()) and not (months > 12).any():
             readings.append(times.rank().to_numpy())
     return readings
-
-
-def _consistent(dates: "pd.Series[Any]", day_first: bool) -> bool:
-    """Whether no date would have a month above 12. pandas would swap the two in silence."""
-    numbers = dates.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]\d+").astype(float)
-    return not (numbers[int(day_first)] > 12).any()

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unlearnkit._core.text import tidy
-from unlearnkit.cd.exam import positions
-from unlearnkit.cd.spellings import NUMBER, in_order, likeness, spelling
+from unlearnkit.cd.exam import Array, Mask, positions
+from unlearnkit.cd.spellings import NUMBER, in_order, likeness, some, spelling
 
 # The usual names of each column, without case, spaces or punctuation. A later tier is a fallback.
 NAMES = {
@@ -65,6 +65,7 @@ NAMES = {
     ),
     "quiz": ("quiz quizname test exam export file filename week assessment assignment",),
 }
+Notes = dict[str, None]  # for the user: each once, and in order
 TITLE_ROWS = 30  # the most rows above the header
 NOTHING = ("na", "nan", "null")  # as words: what programs write in an empty cell
 _UNANSWERED = re.compile(  # what programs write where there is no score, as "-- / 1" or EX
@@ -84,12 +85,6 @@ def usual(*roles: str) -> set[str]:
     return {name for role in roles for tier in NAMES[role] for name in tier.split()}
 
 
-def some(texts: Sequence[object], most: int = 8) -> str:
-    """The first few of a list, for a message."""
-    shown = ", ".join(repr(t[:40]) if isinstance(t, str) else str(t) for t in texts[:most])
-    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
-
-
 def vocabulary() -> defaultdict[str, int]:
     """Numbers each text as it is first looked up. The empty text is 0."""
     return defaultdict(count(1).__next__, {"": 0})
@@ -101,12 +96,12 @@ class Sheet:
 
     source: str
     cells: NDArray[np.int32]  # (rows, columns); 0 is an empty cell
-    texts: NDArray[Any]
-    rows: NDArray[Any]  # each row's number in its file
+    texts: Array
+    rows: Array  # each row's number in its file
     header: tuple[str, ...] = ()
     missing: Collection[str] = ()  # the user's own texts for "unanswered", as they are spelled
     ignore: Collection[str] = ()  # the columns and rows to skip, by their likeness
-    notes: dict[str, None] = field(default_factory=dict)  # in order, and shared by its parts
+    notes: Notes = field(default_factory=dict)  # shared by its parts
 
     @classmethod
     def of(cls, source: str, cells: NDArray[np.int32], texts: Iterable[str]) -> Self:
@@ -124,6 +119,14 @@ class Sheet:
     def note(self, text: str) -> None:
         """Tell the user what was assumed."""
         self.notes[f"{self.source}: {text}"] = None
+
+    def under(self, column: Any) -> Array:
+        """Each row's text in a column, or its texts in several."""
+        return self.texts[self.cells[:, column]]
+
+    def besides(self, *columns: int | None) -> list[int]:
+        """All the columns but these."""
+        return [n for n in range(len(self.header)) if n not in columns]
 
     def ignores(self, text: str) -> bool:
         """Whether the user has listed this heading, or this name of a row, in ``ignore``."""
@@ -157,21 +160,20 @@ class Sheet:
             )
         if first:
             self.note(f"the rows above row {self.rows[first]} were taken as a title.")
-        header, below = tuple(self.texts[top[first]]), slice(first + 1, None)
-        sheet = replace(self, header=header).only(below)
+        sheet = replace(self, header=tuple(self.texts[top[first]])).only(slice(first + 1, None))
         sheet = sheet.only(columns=np.flatnonzero(self.cells[first:].any(axis=0)).tolist())
         if "" in sheet.header[1:]:
             column = sheet.header.index("", 1)
-            row = int(sheet.cells[:, column].astype(bool).argmax())
-            sheet.fail(
-                row,
-                f"A cell has no header above it: {sheet.texts[sheet.cells[row, column]][:30]!r}. "
+            filled = sheet.cells[:, column] > 0
+            sheet.refuse(
+                filled,
+                f"A cell has no header above it: {sheet.under(column)[filled][0][:30]!r}. "
                 "Clear it, name its column, or put quotes around any text that holds the "
                 "separator.",
             )
         return sheet
 
-    def _lacks_a_corner(self, reach: NDArray[Any], known: set[str]) -> bool:
+    def _lacks_a_corner(self, reach: Array, known: set[str]) -> bool:
         """Whether it is as R's ``write.table`` writes: no heading above the rows' own names."""
         names, below = self.texts[self.cells[1:, 0]], self.texts[self.cells[1, 1:]]
         return bool(
@@ -199,7 +201,7 @@ class Sheet:
 
     def joined(self, columns: Sequence[int], between: str) -> Self:
         """With one more column, which holds the texts of these."""
-        values = (between.join(filter(None, row)) for row in self.texts[self.cells[:, columns]])
+        values = (between.join(filter(None, row)) for row in self.under(columns))
         return self.beside(" + ".join(self.header[n] for n in columns), values)
 
     def having(self, names: Collection[str]) -> list[int]:
@@ -216,14 +218,11 @@ class Sheet:
 
     def find(self, role: str, named: str | None = None) -> int | None:
         """The column with this role: the one that was ``named``, or one with a usual name."""
-        tiers: Sequence[Sequence[int]]
         if named is None:
             tiers = [self.having(tier.split()) for tier in NAMES[role]]
         else:
-            tiers = [
-                [n for n, name in enumerate(self.header) if same(name) == same(tidy(named))]
-                for same in (str, word)
-            ]
+            exact = [n for n, name in enumerate(self.header) if name == tidy(named)]
+            tiers = [exact, self.having([word(tidy(named))])]
         for found in tiers:
             if len(found) == 1:
                 return found[0]
@@ -233,24 +232,24 @@ class Sheet:
                 remedy = f"Choose with {role}=" if can_name else "Remove one"
                 raise ValueError(f"{self.source}: both {names} could hold the {role}. {remedy}.")
         if named is not None:
-            raise ValueError(f"{self.source} has no column {named!r}. It has {self.columns()}.")
+            raise ValueError(f"{self.source} has no column {named!r}. It has {some(self.header)}.")
         return None
 
-    def ids(self, column: int, role: str) -> tuple[NDArray[Any], list[str]]:
+    def ids(self, column: int, role: str) -> tuple[Array, list[str]]:
         """Each row's position in the list of a column's distinct texts, and that list, in order."""
         codes = self.cells[:, column]
-        if not codes.all():
-            self.fail(int(codes.argmin()), f"The {role} is empty. Fill it in, or remove the row.")
+        self.refuse(codes == 0, f"The {role} is empty. Fill it in, or remove the row.")
         used = np.flatnonzero(np.bincount(codes))
         names, places = in_order(self.texts[used]), np.zeros(len(self.texts), np.int32)
         places[used] = positions(role, self.texts[used], names)
         return places[codes], names
 
-    def columns(self) -> str:
-        """The first few headers, for a message."""
-        return some(self.header)
-
     def fail(self, row: int, cause: str, column: int | None = None) -> NoReturn:
         """Raise ``ValueError`` about the row at this position."""
         where = "" if column is None else f", column {self.header[column]!r}"
         raise ValueError(f"{self.source}, row {self.rows[row]}{where}: {cause}")
+
+    def refuse(self, wrong: Mask, cause: str, column: int | None = None) -> None:
+        """Fail at the first row that is wrong, if any is."""
+        if wrong.any():
+            self.fail(int(wrong.argmax()), cause, column)

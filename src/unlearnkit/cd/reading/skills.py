@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -10,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unlearnkit.cd.exam import NO_SKILL
+from unlearnkit.cd.exam import NO_SKILL, Floats, Mask, Whole
 from unlearnkit.cd.reading import gradebook, people
 from unlearnkit.cd.reading.files import CELLS, as_text
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.scores import ScoreCells, maxima, number
-from unlearnkit.cd.reading.sheet import NAMES, Sheet, some, word
-from unlearnkit.cd.spellings import NUMBER, in_order, likeness
+from unlearnkit.cd.reading.sheet import NAMES, Sheet, word
+from unlearnkit.cd.spellings import NUMBER, in_order, likeness, some
 
 
 class Skills(NamedTuple):
@@ -24,9 +23,9 @@ class Skills(NamedTuple):
 
     items: list[str]
     names: list[str]
-    q_matrix: NDArray[np.bool_]
-    most: NDArray[np.float64]
-    keys: Sequence[str] = ()  # each item's right answer, if the table has those
+    q_matrix: Mask
+    most: Floats
+    keys: list[str]  # each item's right answer, or an empty text
 
 
 def read_skills(sheet: Sheet, item: int, skill: int | None, *, own_file: bool) -> Skills:
@@ -35,7 +34,7 @@ def read_skills(sheet: Sheet, item: int, skill: int | None, *, own_file: bool) -
     limit, key = (sheet.find("maximum"), sheet.find("key")) if own_file else (None, None)
     if key is not None and skill is None and only_marks(sheet, [key]):
         key = None  # it is a skill that is called Key
-    others = [n for n in range(len(sheet.header)) if n not in (item, limit, key)]
+    others = sheet.besides(item, limit, key)
     if not others:
         raise ValueError(f"{sheet.source} has no skills. Add a column of them, or one for each.")
     if skill is None and len(others) == 1 and not only_marks(sheet, others):
@@ -60,10 +59,11 @@ def read_skills(sheet: Sheet, item: int, skill: int | None, *, own_file: bool) -
     if limit is not None:
         stated = maxima(sheet, limit)
         np.fmax.at(most, owner, stated)
-        if (differs := stated < most[owner]).any():
-            sheet.fail(int(differs.argmax()), "This item has two maxima. Keep one.", limit)
-    keys = {} if key is None else dict(zip(owner, sheet.texts[sheet.cells[:, key]], strict=True))
-    return Skills(items, names, q_matrix, most, [keys[n] for n in sorted(keys)])
+        sheet.refuse(stated < most[owner], "This item has two maxima. Keep one.", limit)
+    keys = np.full(len(items), "", object)
+    if key is not None:
+        keys[owner] = sheet.under(key)
+    return Skills(items, names, q_matrix, most, keys.tolist())
 
 
 def only_marks(sheet: Sheet, columns: list[int]) -> bool:
@@ -73,35 +73,36 @@ def only_marks(sheet: Sheet, columns: list[int]) -> bool:
 
 def _marks(sheet: Sheet, columns: list[int]) -> NDArray[np.float32]:
     """1 where a skill is needed, 0 where not, and NaN for any other text."""
-    values = np.array([{"": 0, "x": 1}.get(t.casefold(), number(t)) for t in sheet.texts])
-    return np.where(np.isin(values, (0, 1)), values, np.nan).astype(np.float32)[
-        sheet.cells[:, columns]
-    ]
+    values = np.array([{"": 0, "x": 1}.get(t.casefold(), number(t)) for t in sheet.texts], float)
+    values[~np.isin(values, (0, 1))] = np.nan
+    return values.astype(np.float32)[sheet.cells[:, columns]]
 
 
 def _from_table(
     sheet: Sheet, columns: list[int], owner: NDArray[np.int32], items: int
-) -> tuple[list[str], NDArray[np.bool_]]:
+) -> tuple[list[str], Mask]:
     names, marks = [sheet.header[n] for n in columns], _marks(sheet, columns)
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"{sheet.source}: the skill {twice!r} has two columns. Rename one.")
     if np.isnan(marks).any():
         row, column = np.argwhere(np.isnan(marks))[0]
-        text = sheet.texts[sheet.cells[row, columns[column]]][:30]
+        text = sheet.under(columns[column])[row][:30]
         remedy = "If this column lists skills, name it with skill=. If it has none, with ignore=."
         sheet.fail(row, f"{text!r} is neither 0 nor 1. {remedy}", columns[column])
     q_matrix = np.zeros((items, len(names)), dtype=bool)
     q_matrix[owner] = marks
-    if (differs := (q_matrix[owner] != marks).any(axis=1)).any():
-        cause = "This item has another row, with other skills. Items are matched by id and not by "
-        sheet.fail(int(differs.argmax()), cause + "position, so each needs one row with its id.")
+    sheet.refuse(
+        (q_matrix[owner] != marks).any(axis=1),
+        "This item has another row, with other skills. Items are matched by id and not by "
+        "position, so each needs one row with its id.",
+    )
     return names, q_matrix
 
 
 def _from_lists(
     sheet: Sheet, column: int, owner: NDArray[np.int32], items: int
-) -> tuple[list[str], NDArray[np.bool_]]:
+) -> tuple[list[str], Mask]:
     codes, lists = sheet.cells[:, column], _lists(sheet, column)
     names = in_order({name for each in lists.values() for name in each})
     if items * len(names) > CELLS:
@@ -117,9 +118,7 @@ def _from_lists(
     return names, q_matrix
 
 
-def who_named_what(
-    log: Sheet, answers: ScoreCells, skills: Skills, options: Options
-) -> NDArray[np.int64]:
+def who_named_what(log: Sheet, answers: ScoreCells, skills: Skills, options: Options) -> Whole:
     """An exam's ``tags``, from a log with a column of skills. ``answers`` has each row."""
     column = log.find("skill", options.skill)
     assert column is not None
@@ -143,7 +142,7 @@ def _lists(sheet: Sheet, column: int) -> dict[int, list[str]]:
         text = sheet.texts[code]
         if text.startswith("[") != text.endswith("]") and (plural or text.startswith("[")):
             cause = f"The list {text[:30]!r} lacks a bracket. Mend it, and put it in quotes."
-            sheet.fail(int((codes == code).argmax()), cause, column)
+            sheet.refuse(codes == code, cause, column)
         is_number = re.fullmatch(NUMBER, text)  # the skill 99 is no code for a missing score
         is_none = text == "-1" or (sheet.is_blank(text) and not is_number)
         lists[code] = [] if is_none else _split(text, plural)
@@ -193,10 +192,10 @@ def find_skills(
     if not table.header[0] and (column or counts_rows):
         table = table.only(columns=range(1, len(kept)))  # without R's row numbers
         column = column - 1 if column else None
-    if unmatched and items is None and only_marks(table, list(range(len(table.header)))):
+    if unmatched and items is None and only_marks(table, table.besides()):
         table, column = _by_position(table, responses), len(table.header)
     column = column or 0
-    others = [n for n in range(len(table.header)) if n not in (column, table.find("maximum"))]
+    others = table.besides(column, table.find("maximum"))
     is_table = skill is None and len(others) > 1 and only_marks(table, others)
     listed = None if is_table else table.find("skill", skill)
     listed = None if listed == column else listed
@@ -205,13 +204,12 @@ def find_skills(
 
 def _bare_table(table: Sheet, responses: Sheet, items: int | None) -> Sheet | None:
     """A table of nothing but 0 and 1, given a header, and then a last column for its items."""
-    width = table.cells.shape[1]
     if not table.cells.all() or not all(number(text) in (0, 1) for text in table.texts[1:]):
         return None
     asked = gradebook.score_headings(responses) if items is None else None
     if asked and len(asked) == len(table.rows) - 1:  # its first row is pandas's header "0,1"
         return None
-    table = replace(table, header=tuple(f"skill {n + 1}" for n in range(width)))
+    table = replace(table, header=tuple(f"skill {n + 1}" for n in range(table.cells.shape[1])))
     if items is None:
         return _by_position(table, responses)
     ids, count = set(responses.distinct(items)), len(table.rows)

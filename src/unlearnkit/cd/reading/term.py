@@ -12,9 +12,9 @@ import numpy as np
 
 from unlearnkit._core.progress import progress
 from unlearnkit._core.text import counted, tidy
-from unlearnkit.cd.exam import NO_SKILL, Exam, positions
+from unlearnkit.cd.exam import NO_SKILL, Exam
 from unlearnkit.cd.reading.export import Export, read_table
-from unlearnkit.cd.reading.files import Table, check_size, open_table, tables_in
+from unlearnkit.cd.reading.files import Table, check_size, from_rows, is_at, open_table, tables_in
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, kind_of
 from unlearnkit.cd.reading.sheet import Sheet, usual, word
@@ -25,7 +25,7 @@ _COPY = re.compile(r"^copy of | ?\(\d+\)$|[ _-]+copy( \(?\d+\)?)?$", re.IGNORECA
 
 def read_term(folder: Path, q_matrix: Table | None, options: Options) -> Export:
     """Each file is a quiz. Its item Q1 is called "week 3: Q1" if the file is "week 3.csv"."""
-    quizzes = _by_name([file for file in tables_in(folder) if not _is(file, q_matrix)])
+    quizzes = _by_name([file for file in tables_in(folder) if not is_at(q_matrix, file)])
     if not quizzes:
         raise ValueError(f"{folder} is a folder, and holds no exports. Check the path.")
     check_size(folder, list(quizzes.values()))
@@ -55,10 +55,6 @@ def read_term(folder: Path, q_matrix: Table | None, options: Options) -> Export:
     return Export(exam, dict(aliases), ignored, numbered, size)
 
 
-def _is(file: Path, table: Table | None) -> bool:
-    return isinstance(table, str | Path) and file.resolve() == Path(table).expanduser().resolve()
-
-
 def _by_name(files: list[Path]) -> dict[str, Path]:
     named: dict[str, Path] = {}
     for file in files:
@@ -82,10 +78,10 @@ def _skills_of(quizzes: list[str], q_matrix: Table | None, options: Options) -> 
     """Each quiz's Q-matrix: a file of its name, its rows of one table, or else that table."""
     if q_matrix is None:
         return dict.fromkeys(quizzes)
-    if isinstance(q_matrix, str | Path) and Path(q_matrix).expanduser().is_dir():
-        found: dict[str, Any] = _by_name(tables_in(Path(q_matrix).expanduser()))
+    if isinstance(q_matrix, Path) and q_matrix.is_dir():
+        found: dict[str, Any] = _by_name(tables_in(q_matrix))
     else:
-        whole = open_table(q_matrix, "Q-matrix", options.q_sheet, options.encoding)
+        whole = open_table(q_matrix, "Q-matrix", options.q_sheet, options.encoding, {})
         found = _divided(whole, quizzes, options) or dict.fromkeys(quizzes, q_matrix)
     for quiz in quizzes:
         if quiz not in found:
@@ -113,9 +109,7 @@ def _divided(whole: Sheet, quizzes: list[str], options: Options) -> dict[str, Sh
             rows = np.vstack([header, cells[own]])
             rows[1:, item] = [_own_item(text, quiz) for text in rows[1:, item]]
         if own.any():
-            texts, codes = np.unique(np.append("", rows).astype(object), return_inverse=True)
-            source = f"{whole.source} (its rows for {quiz})"
-            parts[quiz] = Sheet.of(source, codes[1:].reshape(rows.shape).astype(np.int32), texts)
+            parts[quiz] = from_rows(f"{whole.source} (its rows for {quiz})", iter(rows))
     return parts
 
 
@@ -181,34 +175,24 @@ def _joined(name: str, quizzes: dict[str, Exam]) -> Exam:
     quizzes = {quiz: replace(exam, listed=False).trimmed() for quiz, exam in quizzes.items()}
     skills = in_order({skill for exam in quizzes.values() for skill in exam.skills})
     skills.sort(key=NO_SKILL.__eq__)  # which comes last
-    items = [f"{quiz}: {item}" for quiz, exam in quizzes.items() for item in exam.items]
-    q_matrix = np.zeros((len(items), len(skills)), dtype=bool)
-    who, what, tags, start = [], [], [], 0
-    for exam in quizzes.values():
-        student = positions("student", exam.students, students)
-        skill = np.append(positions("skill", exam.skills, skills), -1)
-        q_matrix[start : start + len(exam.items), skill[:-1]] = exam.q_matrix
-        who.append(student[exam.student_index])
-        what.append(start + exam.item_index)
-        if exam.tags is not None:
-            own = exam.tags.T
-            tags.append(np.column_stack([student[own[0]], start + own[1], skill[own[2]]]))
-        start += len(exam.items)
-    order = np.concatenate(who).argsort(kind="stable")
-    first = next(iter(quizzes.values()))
-    return Exam(
+    parts = [exam.among(students).with_skills(skills) for exam in quizzes.values()]
+    items, what, tags = list[str](), [], []
+    for quiz, part in zip(quizzes, parts, strict=True):  # its items come after those so far
+        what.append(len(items) + part.item_index)
+        if part.tags is not None:
+            tags.append(part.tags + np.array([0, len(items), 0]))
+        items += [f"{quiz}: {item}" for item in part.items]
+    who = np.concatenate([part.student_index for part in parts])
+    order = who.argsort(kind="stable")
+    return replace(
+        parts[0],
         name=name,
-        students=tuple(students),
         items=tuple(items),
-        skills=tuple(skills),
-        q_matrix=q_matrix,
-        student_index=np.concatenate(who)[order],
+        q_matrix=np.ascontiguousarray(np.vstack([part.q_matrix for part in parts])),
+        student_index=who[order],
         item_index=np.concatenate(what)[order],
-        score=np.concatenate([exam.score for exam in quizzes.values()])[order],
-        threshold=first.threshold,
-        notes=tuple(dict.fromkeys(note for exam in quizzes.values() for note in exam.notes)),
-        listed=False,
-        student_column=first.student_column,
+        score=np.concatenate([part.score for part in parts])[order],
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
         tags=np.vstack(tags) if tags else None,
         understood=(
             f"{counted(len(quizzes), 'export')}, with {counted(len(students), 'student')}, "
@@ -216,7 +200,6 @@ def _joined(name: str, quizzes: dict[str, Exam]) -> Exam:
             *(
                 f"{quiz}: {' '.join([exam.understood[0], *exam.understood[2:]])}"
                 for quiz, exam in quizzes.items()
-                if exam.understood
             ),
         ),
     )

@@ -14,8 +14,7 @@ from unlearnkit._core.text import counted, tidy
 from unlearnkit.cd.exam import Exam, Ids, as_ids
 from unlearnkit.cd.models.bank import Bank
 from unlearnkit.cd.models.tally import Tally
-from unlearnkit.cd.reading.files import Table
-from unlearnkit.cd.reading.sheet import some
+from unlearnkit.cd.reading.files import Table, expanded
 from unlearnkit.cd.register import contents, models, report
 from unlearnkit.cd.register.contents import (
     CSV,
@@ -34,6 +33,7 @@ from unlearnkit.cd.register.record import Entry, Record, VerificationError
 from unlearnkit.cd.register.serving import retrained, serve
 from unlearnkit.cd.register.spreadsheets import shares_as_csv
 from unlearnkit.cd.register.updating import check_size, update
+from unlearnkit.cd.spellings import some
 
 ARCHITECTURES = ("tally", "privacycd", "neuralcdm", "kancd", "kscd")
 _UPGRADED = (
@@ -282,7 +282,7 @@ class Register:
 
 
 def _paths(*inputs: Table | None) -> list[Path]:
-    return [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+    return [expanded(each) for each in inputs if isinstance(each, str | Path)]
 
 
 def _ids(ids: Ids) -> set[str]:
