@@ -85,8 +85,9 @@ def read(
 
 
 def _checksum(tensors: Tensors, notes: Notes) -> str:
-    kinds = {name: str(value.dtype).removeprefix("torch.") for name, value in tensors.items()}
-    layout = {name: [f"torch.{kinds[name]}", value.shape] for name, value in tensors.items()}
+    layout = {}
+    for name, value in tensors.items():  # NumPy's types go by torch's names
+        layout[name] = "torch." + str(value.dtype).removeprefix("torch."), value.shape
     header = json.dumps([notes, layout], sort_keys=True)
     return checksum(header, *(tensors[name] for name in sorted(tensors)))
 

@@ -114,21 +114,13 @@ def _find(name: str, folder: str | Path | None) -> Exam:
 
 
 def _find_assistments(folder: str | Path | None) -> Exam:
+    published = PUBLISHED["assist2009"]
     roots = [Path(folder).expanduser()] if folder else []
     for local in (each for root in roots for each in (root / "assist2009", root)):
         if (local / "record.csv").is_file():
-            exam, published = (
-                read_files(local / "record.csv", local / "item.csv"),
-                PUBLISHED["assist2009"],
-            )
-            parts = [
-                exam.student_index,
-                exam.item_index,
-                exam.score * 10_000,
-                exam.q_matrix.ravel(),
-            ]
-            found = checksum(np.concatenate(parts).astype("<i8"))
-            if found != published.fingerprint:
+            exam = read_files(local / "record.csv", local / "item.csv")
+            parts = exam.student_index, exam.item_index, exam.score * 10_000, exam.q_matrix.ravel()
+            if checksum(np.concatenate(parts).astype("<i8")) != published.fingerprint:
                 raise ValueError(
                     f"{local} holds {len(exam):,} answers, and differs from the copy that the book "
                     "uses. Read it as your own data, with cd.read."

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import rarfile
-from numpy.typing import NDArray
 
 from unlearnkit._core.checks import FRACTION
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.sources import TIMEOUT, Verify, fetch, first_that_works
 from unlearnkit._core.text import decode
-from unlearnkit.cd.exam import Exam
+from unlearnkit.cd.exam import Exam, Floats
 
-FILES = ("data.txt", "q.txt", "qnames.txt")
 MEMBER_LIMIT = 20_000_000  # bytes that one file may unpack to, far more than any real one
+_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def read_folder(folder: Path, name: str) -> Exam:
@@ -41,53 +41,38 @@ def fingerprint(exam: Exam) -> str:
 
 def from_original(member: Callable[[str], bytes], title: str) -> dict[str, bytes]:
     """One exam's files, out of the authors' archive. ``member`` reads a file by its path's end."""
-    return {file: member(f"{title}/{file}") for file in FILES}
+    return {file: member(f"{title}/{file}") for file in ("data.txt", "q.txt", "qnames.txt")}
 
 
 def from_edustudio(member: Callable[[str], bytes], title: str) -> dict[str, bytes]:
     """The same files, rebuilt from EduStudio's two tables. Those have no skill names."""
     answers, items = (
-        list(csv.DictReader(decode(title, member(f"{title}.{table}.csv"))))
+        pd.read_csv(decode(title, member(f"{title}.{table}.csv")), float_precision="round_trip")
         for table in ("inter", "exer")
     )
-    scores = {
-        (int(row["stu_id:token"]), int(row["exer_id:token"])): float(row["label:float"])
-        for row in answers
+    scores = answers.pivot_table("label:float", "stu_id:token", "exer_id:token", fill_value=0)
+    lists = items.set_index("exer_id:token")["cpt_seq:token_seq"].astype(str)
+    skills = lists.str.findall(r"\d+").explode().dropna().astype(int)
+    q_matrix = pd.crosstab(skills.index, skills).clip(upper=1)
+    return {
+        file: table.to_csv(sep="\t", header=False, index=False, float_format="%.15g").encode()
+        for file, table in {"data.txt": scores, "q.txt": q_matrix}.items()
     }
-    needs = {
-        (int(row["exer_id:token"]), int(skill)): 1.0
-        for row in items
-        for skill in re.findall(r"\d+", row["cpt_seq:token_seq"])
-    }
-    return {"data.txt": _write_matrix(scores), "q.txt": _write_matrix(needs)}
 
 
-def _write_matrix(cells: dict[tuple[int, int], float]) -> bytes:
-    rows, columns = (sorted({cell[axis] for cell in cells}) for axis in (0, 1))
-    lines = ("\t".join(f"{cells.get((i, j), 0):.15g}" for j in columns) for i in rows)
-    return "\n".join(lines).encode()
-
-
-def _read_matrix(path: Path) -> NDArray[np.float64]:
-    rows: dict[int, list[float]] = {}
-    for line, cells in _rows(path).items():
-        rows[line] = []
-        for column, text in enumerate(" ".join(cells).split(), start=1):
-            try:
-                number = float(text)
-            except ValueError:
-                number = np.nan
-            if number not in FRACTION:
+def _read_matrix(path: Path) -> Floats:
+    rows = {line: " ".join(cells).split() for line, cells in _rows(path).items()}
+    width = max(map(len, rows.values()))
+    for line, row in rows.items():
+        for column, text in enumerate(row, start=1):
+            if not (_DECIMAL.fullmatch(text) and float(text) in FRACTION):
                 raise ValueError(
                     f"{path}, line {line}, column {column}: expected numbers from 0 to 1 with "
                     f"tabs between, got {text[:30]!r}."
                 )
-            rows[line].append(number)
-    width = max(map(len, rows.values()))
-    for line, row in rows.items():
         if len(row) < width:
             raise ValueError(f"{path}, line {line}: {len(row)} numbers, not {width}.")
-    return np.array(list(rows.values()))
+    return np.array(list(rows.values()), dtype=float)
 
 
 def _read_skills(path: Path, count: int) -> list[str]:
