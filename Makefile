@@ -67,6 +67,7 @@ results-audit: $(READY)  ## remake the audits of a student and of a class
 	$(BIN)/python -m benchmarks.classes.tune_regrow
 	$(BIN)/python -m benchmarks.classes.audit_classes
 	$(BIN)/python -m benchmarks.classes.deep_network
+	$(BIN)/python -m benchmarks.audit_rates
 	$(BIN)/python -m benchmarks.audit_tables
 	$(BIN)/python -m benchmarks.findings
 

@@ -3,10 +3,9 @@
 The audits' constants were chosen on seeds from 100 on.
 """
 
-import pandas as pd
 
 from benchmarks.impostors import DOMAINS
-from benchmarks.records import save, save_provenance
+from benchmarks.records import counted, save, save_provenance
 from unlearnkit.experiments.jobs import Rows, Runner
 
 SEEDS = range(20)
@@ -28,13 +27,6 @@ def audited(domain: str, seed: int) -> Rows:
     table = run.audit(list(methods.values()) if seed in SEEDS else methods["honest"])
     table = table[["verdict", "reason"]].reset_index()
     return table.assign(domain=domain, seed=seed).to_dict("records")
-
-
-def counted(verdicts: pd.Series) -> str:
-    counts = verdicts.value_counts()
-    return ", ".join(
-        f"{counts[word]} {word}" for word in ("leak", "unclear", "pass") if word in counts
-    )
 
 
 def main() -> None:

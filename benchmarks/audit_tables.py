@@ -5,13 +5,14 @@ from itertools import permutations
 
 import pandas as pd
 
-from benchmarks.records import RESULTS, class_label, save
+from benchmarks.records import RESULTS, class_label, counted, save
 from unlearnkit._core.files import write_atomically
-from unlearnkit.cd.auditing import ATTACKS, HARMS
+from unlearnkit.cd.rehearsal import ATTACKS, HARMS
 from unlearnkit.chapter.results import TITLES, means, spelled, stored
+from unlearnkit.experiments.verdicts import judge
 from unlearnkit.plots.style import canvas, look
 from unlearnkit.vision import audit_verdicts
-from unlearnkit.vision.auditing import CHECKS
+from unlearnkit.vision.auditing import CHECKS, evidence_of
 from unlearnkit.vision.unlearning.detectors import ATTACKS as NO_PICTURE, NOT_APPLICABLE
 
 CASE = ["dataset", "method"]
@@ -23,6 +24,7 @@ SHORT = {
     "unblurred": "Blur removed",
     "ability_predictions": "Ability, predictions",
     "ability_weights": "Ability, weights",
+    "one_student": "One student",
     "test_auc": "Test AUC",
     "test_loss": "Test loss",
 }
@@ -50,14 +52,8 @@ def with_retraining(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdicts(runs: pd.DataFrame) -> pd.Series:
-    """How many seeds gave each verdict, the worst first, so that no other can hide a leak."""
-    words = {"leaks": "leak", "harms": "harm", "inconclusive": "unclear", "passed": "pass"}
-
-    def counted(outcomes: pd.Series) -> str:
-        counts = outcomes.value_counts()
-        return ", ".join(f"{counts[name]} {word}" for name, word in words.items() if name in counts)
-
-    return runs.groupby([*CASE, "seed"])["outcome"].first().groupby(CASE).agg(counted)
+    """How many seeds gave each verdict."""
+    return runs.groupby([*CASE, "seed"])["verdict"].first().groupby(CASE).agg(counted)
 
 
 def students() -> None:
@@ -100,8 +96,6 @@ def students() -> None:
         "check in ['refitted', 'known_record', 'u_lira', 'unblurred'] and method != 'sequence'"
     )
     save("audit-found", labelled(100 * found.pivot_table("found", CASE, "check", sort=False)), 0)
-    counts = stored("audit-rate-runs")["outcome"].value_counts()
-    save("audit-rate", counts.rename_axis("Outcome").reset_index(name="Audits"))
 
 
 def costs() -> None:
@@ -123,8 +117,8 @@ def judged(runs: pd.DataFrame) -> pd.DataFrame:
     for _, case in runs.groupby(["label", "seed"], sort=False):
         case = case.set_index("method")
         original, retrain = case.loc["original"], case.loc["retrain"]
-        case = case.join(audit_verdicts(case[list(CHECKS)], int(original["tested"])))
-        case["blind"] = audit_verdicts(case[list(NO_PICTURE)], int(original["tested"]))["verdict"]
+        case = case.join(audit_verdicts(case[[*CHECKS, "ta"]], int(original["tested"])))
+        case["blind"] = audit_verdicts(case[[*NO_PICTURE, "ta"]], int(original["tested"])).verdict
         case["lost"] = original["ta"] - case["ta"]
         case["weights"] = case[list(NO_PICTURE)].max(axis=1)
         case["beyond"] = (case[list(NO_PICTURE)] - retrain[list(NO_PICTURE)]).max(axis=1)
@@ -166,11 +160,10 @@ def classes() -> None:
     rows = []
     for label, case in stored("audit-class-null-runs").groupby("label", sort=False):
         for seed, other in permutations(range(len(case)), 2):
-            pair = case.iloc[[seed, other]][list(CHECKS)].set_axis(["again", "retrain"])
-            verdict = audit_verdicts(pair, int(case["tested"].iloc[0])).verdict["again"]
-            rows.append({"Class": label, "Verdict": verdict})
-    counts = pd.DataFrame(rows).value_counts(sort=False).unstack(fill_value=0)
-    counts = counts.reindex(columns=["pass", "unclear", "leak"], fill_value=0)
+            again, retrained = (case.iloc[[row]][[*CHECKS, "ta"]] for row in (seed, other))
+            found = judge(evidence_of(again, again, retrained, int(case["tested"].iloc[0])))
+            rows.append({"Class": label, "Pairs": 1, "Called a leak": int(found.verdict == "leak")})
+    counts = pd.DataFrame(rows).groupby("Class", sort=False).sum()
     save("audit-class-null", counts.reset_index())
 
     trials = stored("regrow-trials-runs").set_index(["label", "method"])

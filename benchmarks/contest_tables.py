@@ -5,7 +5,7 @@ import math
 
 import pandas as pd
 
-from benchmarks.records import save
+from benchmarks.records import counted, save
 from unlearnkit.chapter.results import stored
 from unlearnkit.experiments.tables import spell
 from unlearnkit.plots.style import LABELS
@@ -28,6 +28,8 @@ EXAMPLES = {  # each figure's heading and digits
     "competition": ("Competition", 2),
     "competition_retrain": ("Competition, as published", 2),
     "poisons": ("Poisons", 1),
+    "lift": ("Lift", 2),
+    "one_row": ("One row", 1),
     "test_acc": ("Test accuracy", 1),
 }
 FACTS = {
@@ -39,17 +41,11 @@ FACTS = {
     "tuned": ("Tuned", 0),
     "relearned": ("Relearned", 0),
     "rounded": ("Rounded", 0),
+    "one_person": ("One person", 1),
     "kept": ("Kept", 0),
     "forget_quality": ("Forget quality", 2),
     "general": ("General", 2),
 }
-
-
-def counted(verdicts: pd.Series) -> str:
-    """One audit's verdict, or how many audits gave each."""
-    if len(verdicts) == 1:
-        return verdicts.fillna("–").iloc[0]
-    return ", ".join(f"{count} {word}" for word, count in verdicts.value_counts().items())
 
 
 def audits(name: str, figures: dict[str, tuple[str, int]]) -> pd.DataFrame:

@@ -26,6 +26,14 @@ def class_label(method: str) -> str:
     )
 
 
+def counted(verdicts: pd.Series) -> str:
+    """One audit's verdict, or how many audits gave each, with the worst first."""
+    if len(verdicts) == 1:
+        return verdicts.fillna("–").iloc[0]
+    counts = verdicts.value_counts()
+    return ", ".join(f"{counts[v]} {v}" for v in ("leak", "unclear", "pass") if v in counts)
+
+
 def median_seconds(work: Callable[..., object], *arguments: Any, runs: int = 5) -> float:
     """Time a call several times, after one that is not counted."""
     times = []

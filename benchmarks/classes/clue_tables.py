@@ -11,7 +11,7 @@ from benchmarks.classes.tuning import best, settings_of
 from benchmarks.records import RESULTS, class_label, save
 from unlearnkit import vision
 from unlearnkit.plots.style import GREY
-from unlearnkit.vision.metrics import verdict
+from unlearnkit.vision.metrics import outcome
 
 HEADINGS = {"ua": "UA ↓", "ra": "RA ↑", "ta": "TA ↑", "mia": "MIA ↑", "gap": "Gap ↓"}
 PAPERS_RECIPES = ("clue-text", "clue-listing", "clue-code")
@@ -50,15 +50,15 @@ def spread(values: pd.Series) -> str:
     return "diverged" if values.isna().any() else f"{values.mean():.1f} ± {values.std():.1f}"
 
 
-def cells(runs: pd.DataFrame, original: float, paper: Mapping[str, float] | None = None) -> dict:
-    """One row of text, for a model whose ``original`` had this TA. The paper's are in brackets."""
+def cells(runs: pd.DataFrame, goal: float, paper: Mapping[str, float] | None = None) -> dict:
+    """One row of text, for a model whose TA should be ``goal``. The paper's are in brackets."""
     row = {
         heading: spread(runs[name]) + ("" if paper is None else f" [{paper[name]:.1f}]")
         for name, heading in HEADINGS.items()
         if name in runs
     }
     means = runs[["ua", "ta"]].mean(skipna=False)
-    return row | {"Verdict": "diverged" if means.isna().any() else verdict(means, {"ta": original})}
+    return row | {"Outcome": "diverged" if means.isna().any() else outcome(means, {"ta": goal})}
 
 
 def save_figure(name: str, figure: Figure, source: str) -> None:
@@ -72,12 +72,12 @@ def contest(network: str, dataset: str) -> None:
     runs, gaps = stored(f"{network}-{dataset}-runs"), {}
     for label, title in zip(CLASSES[dataset], NAMES[dataset], strict=True):
         own, paper, rows = runs[runs["label"] == label], supplement(network, dataset, label), []
-        original = own.query("method == 'original'")["ta"].mean()
+        goal = own.groupby("method")["ta"].mean()[["original", "retrain"]].min()
         for method, seeds in own.groupby("method", sort=False):
             rows.append(
-                {"Method": class_label(method)} | cells(seeds, original, paper_row(paper, method))
+                {"Method": class_label(method)} | cells(seeds, goal, paper_row(paper, method))
             )
-            mark = " †" * rows[-1]["Verdict"].startswith("not forgotten")
+            mark = " †" * rows[-1]["Outcome"].startswith("not suppressed")
             gaps.setdefault(rows[-1]["Method"], {})[title] = rows[-1]["Gap ↓"] + mark
         save(f"{network}-{dataset}-{label}", pd.DataFrame(rows))
     table = pd.DataFrame(gaps).T.drop("Retrained").fillna("–").reset_index(names="Method")

@@ -52,7 +52,7 @@ def test_a_new_domain_is_compared_swept_and_tuned():
     assert table["gap"].tolist() == pytest.approx([5, 0, 0], abs=0.01)
     runs = experiments.sweep(Means, experiments.grid("subtract", share=[0.5, 1, 2, 200]))
     assert experiments.best_settings(runs)["settings"].tolist() == ['{"share": 1}']
-    assert (runs["verdict"] == "diverged").sum() == 3
+    assert (runs["outcome"] == "diverged").sum() == 3
     assert list(experiments.summary(runs).columns) == ["mean", "gap", "seconds"]
 
 

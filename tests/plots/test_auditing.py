@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from unlearnkit import plots
-from unlearnkit.cd.auditing import ATTACKS, HARMS
+from unlearnkit.cd.rehearsal import ATTACKS, HARMS
 
 
 def test_each_check_stands_against_its_band_and_a_flag_is_a_cross():

@@ -113,8 +113,8 @@ def test_methods_with_retained_images_are_ordinary_rows(digits):
     direct = vision.scrub(experiment.original, experiment.images, 2, retained=retained)
     assert experiment.models["scrub"].head.weight.equal(direct.head.weight)
     assert table["ua"]["ssd"] < 10 < table["ua"]["original"]
-    found = vision.audit_verdicts(experiment.audit([mine, "mask"], sample=100))
-    assert found["retain_data"].tolist() == [False, True, True, False]
+    found = experiment.audit([mine, "mask"], sample=100)
+    assert found["retain_data"].tolist() == [True, False]
     runs = vision.sweep(digits, ["ssd", "mask"], seeds=[0], **BRIEF)
     assert "ssd & " in vision.latex(runs)
     assert vision.summary(runs)["retain_data"].to_dict()["ssd"]

@@ -53,7 +53,7 @@ def asked_for(
         by_place.append(name if name in offered else offered[len(by_place)])
     given = [*by_place, *settings]
     by_keyword = [name for name in offered if takes(function, name) and name not in given]
-    check_call(function, by_place or offered[:1], [*by_keyword, *settings])
+    check_call(function, by_place, [*by_keyword, *settings])
     return by_place, by_keyword
 
 

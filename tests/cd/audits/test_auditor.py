@@ -7,7 +7,7 @@ from scipy.stats import norm, spearmanr
 from sklearn.metrics import roc_auc_score
 
 from unlearnkit import cd
-from unlearnkit.cd import auditing
+from unlearnkit.cd import rehearsal
 from unlearnkit.cd.attacks import Recovery
 from unlearnkit.experiments.attacks import Beliefs, likelihood_ratio
 
@@ -27,27 +27,26 @@ def flagged(report):
 
 def test_it_fails_the_original_and_passes_retraining(auditor):
     original = auditor.check("original")
-    assert (original.outcome, flagged(original) - {"paper"}) == (
-        "leaks",
-        set(auditing.ATTACKS) - {"paper"},
-    )
+    assert original.verdict == "leak"
+    assert flagged(original) >= set(rehearsal.ATTACKS) - {"paper", "one_student"}
     report = auditor.check("retrain")
-    assert report.outcome == "passed", report
-    assert "lists the students' ids" in report.verdict
-    assert len(report.plot().axes) == 9
+    assert report.verdict == "pass", report
+    assert "lists the students' ids" in str(report)
+    assert len(report.plot().axes) == 10
 
 
 def test_only_taking_off_its_blur_catches_erase(auditor):
     blurred, bare = auditor.check("erase"), auditor.check("erase", noise=0)
     assert flagged(blurred) == {"unblurred"}
-    assert "lists the students' ids" not in blurred.verdict
+    assert "lists the students' ids" not in str(blurred)
     assert blurred.table["value"]["unblurred"] == pytest.approx(
         bare.table["value"]["u_lira"], abs=0.01
     )
 
 
 def test_it_finds_what_dropping_rows_leaves_in_the_items(auditor):
-    assert flagged(auditor.check("drop-rows")) == {"known_record", "u_lira", "unblurred"}
+    found = flagged(auditor.check("drop-rows"))
+    assert found == {"known_record", "u_lira", "unblurred", "one_student"}
 
 
 def test_it_undoes_shrinking_and_sees_zeroed_rows(auditor):
@@ -66,27 +65,27 @@ def test_a_method_that_wrecks_the_model_does_not_pass(auditor):
 
     report = auditor.check(wreck)
     assert (report.method, report.table["flagged"]["test_auc"]) == ("wreck", True)
-    assert report.outcome != "passed"
+    assert report.verdict != "pass"
 
 
 @pytest.mark.parametrize("students", [8, 25, 100])
-def test_too_few_students_are_inconclusive(students):
+def test_too_few_students_cannot_give_a_pass(students):
     exam = cd.simulate(students=students, items=12, skills=2)
-    assert cd.audit(exam, "retrain", settings=cd.Settings(epochs=1)).outcome == "inconclusive"
+    assert cd.audit(exam, "retrain", settings=cd.Settings(epochs=1)).verdict == "unclear"
 
 
-@pytest.mark.parametrize(("leavers", "expected"), [(2, "inconclusive"), (7, "leaks")])
-def test_a_leak_among_few_counts_if_chance_could_not_have_given_it(leavers, expected):
-    """A perfect attack has the chance 2/15 with 2 leavers of 6, and 2/116,280 with 7 of 21."""
-    rng, member = np.random.default_rng(0), np.arange(3 * leavers) < leavers
+def test_one_student_who_was_learned_again_is_a_leak():
+    exam = cd.simulate(students=200, items=20, skills=3)
+    best = exam.mean_scores().idxmax()
+    leavers = [best, *[one for one in exam.students if one != best][:39]]
+    run = cd.prepare(exam, leavers, settings=cd.Settings(epochs=3, learning_rate=0.02))
+    assert set(run.split.students["forget"]) == set(leavers)
 
-    def found(shift):
-        attacked = {name: Beliefs(rng.normal(shift * member), member) for name in auditing.ATTACKS}
-        return attacked, {"test_auc": 0.8, "test_loss": 0.5}
+    def all_but_one(data, students):
+        gone = [one for one in students if one != best]
+        return cd.train(data.select(~data.answered_by(gone)), settings=run.settings)
 
-    details = {"method": "", "students": leavers, "listed": False, "time": 0, "seed": 0}
-    references = [found(-50 if leavers == 2 else 0) for _ in range(8)]
-    assert auditing.judge(found(50), references, **details).outcome == expected
+    assert run.audit(all_but_one)["reason"].item() == "one_student"
 
 
 def test_bad_input_stops_before_any_training(exam, monkeypatch):
@@ -99,24 +98,12 @@ def test_bad_input_stops_before_any_training(exam, monkeypatch):
         cd.Auditor(exam, shadows=10)
 
 
-def findings(rng, shift=0.0):
-    member = np.arange(120) < 60
-    attacked = {name: Beliefs(rng.normal(shift * member), member) for name in auditing.ATTACKS}
-    return attacked, {"test_auc": 0.8, "test_loss": 0.5}
-
-
-def outcome(rng, shift=0.0):
-    details = {"method": "", "students": 60, "listed": False, "time": 0, "seed": 0}
-    return auditing.judge(
-        findings(rng, shift), [findings(rng) for _ in range(8)], **details
-    ).outcome
-
-
-def test_pure_noise_passes_at_about_the_stated_rate_and_a_low_auc_is_a_leak(monkeypatch):
-    monkeypatch.setattr(auditing, "RESAMPLES", 2)
+def test_shuffling_gives_mann_and_whitneys_standard_error():
     rng = np.random.default_rng(0)
-    assert 1 <= [outcome(rng) for _ in range(100)].count("leaks") <= 8
-    assert outcome(rng, -1.0) == outcome(rng, 1.0) == "leaks"
+    belief, member = rng.normal(size=21), np.arange(21) < 7
+    copies = Beliefs(belief.repeat(5), member.repeat(5), np.arange(21).repeat(5))
+    for each in (Beliefs(belief, member), copies):
+        assert rehearsal._by_chance(each) == pytest.approx((22 / (12 * 7 * 14)) ** 0.5, rel=0.15)
 
 
 @given(seed=st.integers(0, 999), size=st.integers(3, 40))

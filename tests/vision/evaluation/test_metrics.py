@@ -79,14 +79,14 @@ def test_the_gap_reproduces_the_supplements_tables():
 @pytest.mark.parametrize(
     ("ua", "ta", "words"),
     [
-        (10, 88, "forgot"),
-        (11, 95, "not forgotten"),
-        (0, 87, "forgot, damaged"),
-        (100, 11, "not forgotten, wrecked"),
+        (10, 88, "suppressed"),
+        (11, 95, "not suppressed"),
+        (0, 87, "suppressed, damaged"),
+        (100, 11, "not suppressed, wrecked"),
     ],
 )
-def test_verdicts(ua, ta, words):
-    assert vision.verdict({"ua": ua, "ta": ta}, {"ta": 90}) == words
+def test_outcomes(ua, ta, words):
+    assert vision.outcome({"ua": ua, "ta": ta}, {"ta": 90}) == words
 
 
 def test_a_model_for_other_data_is_refused(digits):
@@ -121,11 +121,14 @@ def test_a_comparison_has_its_references_and_controls_and_reports_failure(digits
     table = experiment.compare("CLUE-dependable, ga")
     assert list(table.index) == ["original", "retrain", "clue-dependable", "ga", "drift", "mask"]
     assert table["gap"]["retrain"] == table["ua"]["retrain"] == 0
-    assert table["verdict"][["original", "clue-dependable"]].tolist() == ["not forgotten", "forgot"]
+    assert table["outcome"][["original", "clue-dependable"]].tolist() == [
+        "not suppressed",
+        "suppressed",
+    ]
     same = clue(experiment.original, *digits.forget_set(2, 50))
     assert experiment.models["clue-dependable"].head.weight.equal(same.head.weight)
-    assert "wrecked" in experiment.run("rl", learning_rate=0.02)["verdict"]
-    assert experiment.run("ga", learning_rate=1e30)["verdict"] == "diverged"
+    assert "wrecked" in experiment.run("rl", learning_rate=0.02)["outcome"]
+    assert experiment.run("ga", learning_rate=1e30)["outcome"] == "diverged"
     assert "ga" not in experiment.models
     with pytest.raises(ValueError, match="Did you mean 'salun'"):
         experiment.compare(["salum"])

@@ -42,7 +42,7 @@ def table(models, digits):
 
 
 def test_it_finds_the_class_in_the_original(table):
-    assert list(table.columns) == list(CHECKS)
+    assert list(table.columns) == [*CHECKS, "ta"]
     assert table.loc["original"].drop("hole").min() > 90
 
 
@@ -55,7 +55,9 @@ def test_the_first_column_is_the_accuracy_on_the_class(table, models, digits):
 
 def test_a_masked_output_hides_the_class_from_no_attacker_who_has_the_weights(table):
     assert table.loc["mask", ["as_is", "batchnorm"]].tolist() == [0, 0]
-    assert table.loc["mask", "threshold":].equals(table.loc["original", "threshold":])
+    assert table.loc["mask", "threshold":"kernel"].equals(
+        table.loc["original", "threshold":"kernel"]
+    )
 
 
 def test_new_statistics_undo_drift(table):
@@ -151,16 +153,37 @@ def test_each_small_repair_falls_to_the_next_attack():
 def test_one_rule_gives_each_verdict():
     nan = float("nan")
     rows = {
-        "retrain": [20, 50],
-        "near": [30, 0],
-        "noise": [33, 50],
-        "far": [0, 70],
-        "no": [nan, 50],
+        "original": [95, 90, 90],
+        "retrain": [20, 50, 90],
+        "near": [30, 0, 89],
+        "far": [0, 75, 90],
+        "wrecked": [0, 0, 10],
+        "half": [nan, 50, 90],
     }
-    table = pd.DataFrame(rows, ["a", "b"]).T
+    table = pd.DataFrame(rows, ["a", "b", "ta"]).T
     judged = vision.audit_verdicts(table, 600)
-    assert judged.verdict.tolist() == ["pass", "pass", "unclear", "leak", "pass"]
-    assert judged.loc["far", ["attack", "points"]].tolist() == ["b", 20]
-    assert vision.audit_verdicts(table, 30).verdict["far"] == "unclear"
-    with pytest.raises(ValueError, match="retrain"):
+    assert judged.verdict.tolist() == ["leak", "pass", "pass", "leak", "unclear", "pass"]
+    assert judged.loc["far", ["attack", "points"]].tolist() == ["b", 25]
+    assert "pass" not in set(vision.audit_verdicts(table, 2).verdict)
+    assert "pass" not in set(vision.audit_verdicts(table[["a", "b"]], 600).verdict)
+    with pytest.raises(ValueError, match="original"):
         vision.audit_verdicts(table[1:], 600)
+
+
+class Sealed(nn.Module):
+    """Its last layer is hidden from the attacks."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.unused, self.answer = nn.Parameter(torch.zeros(1)), lambda images: model(images)
+
+    def forward(self, images):
+        return self.answer(images)
+
+
+def test_a_model_whose_weights_cannot_be_read_does_not_pass(table, models, digits):
+    hidden = vision.audit({"hidden": Sealed(models["mask"])}, digits, 2)
+    assert hidden.dropna(axis=1).columns.tolist() == ["as_is", "ta"]
+    ends = table.loc[["original", "mask"]].rename({"mask": "retrain"})
+    judged = vision.audit_verdicts(pd.concat([ends, hidden]), 36)
+    assert judged.verdict.tolist() == ["leak", "pass", "unclear"]

@@ -164,4 +164,4 @@ def test_bad_settings(few, settings, message):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_training_and_each_method_on_a_gpu(digits):
     table = vision.prepare(digits, 2, device="cuda").compare()
-    assert table["verdict"]["clue-dependable"] == "forgot"
+    assert table["outcome"]["clue-dependable"] == "suppressed"
