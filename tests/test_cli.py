@@ -248,7 +248,7 @@ def test_a_regrown_model_that_lost_too_much_is_refused_with_no_other_pictures(ca
 
 def test_a_class_that_an_attack_finds_is_not_forgotten(monkeypatch, capsys):
     found = {"row_sum": 0.0, "top_direction": 0.4, "hole": float("nan")}
-    monkeypatch.setattr("unlearnkit.edge.request.without_pictures", lambda *_: found)
+    monkeypatch.setattr("unlearnkit.edge.request.without_pictures", lambda *_, **__: found)
     assert run(f"{DEFAULT} --steps 40 --report r") == 3
     said = capsys.readouterr()
     assert "top direction, 40%; the hole, not applicable" in said.out

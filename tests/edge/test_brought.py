@@ -1,4 +1,4 @@
-"""Models as people bring them. Each verdict is that of ONNX Runtime or transformers alone."""
+"""Models as people bring them. Each outcome is judged by ONNX Runtime or transformers alone."""
 
 import json
 import shlex

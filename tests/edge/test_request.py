@@ -1,4 +1,6 @@
 import copy
+import sys
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -8,6 +10,10 @@ from torch import nn
 
 from unlearnkit import edge, vision
 from unlearnkit.edge import request
+from unlearnkit.edge.effects import damage_on
+from unlearnkit.methods.forget_set import check_forget_set
+from unlearnkit.methods.last_layer import locate_head
+from unlearnkit.vision.unlearning.methods import FUNCTIONS
 
 hide = partial(edge.forget_class, method="clue-dependable")
 
@@ -33,12 +39,11 @@ def test_an_outcome(cnn, twos):
     assert (failed.after, failed.forgotten, failed.model.card.forgotten) == (1, False, ())
 
 
-def test_even_a_method_that_brings_an_earlier_class_back_cannot(cnn, digits, twos, monkeypatch):
+def test_even_a_method_that_brings_an_earlier_class_back_cannot(cnn, digits, twos):
     first, (eights, _) = hide(cnn, twos[0], 2).model, digits.forget_set(8)
     careless = vision.forget(cnn, eights, 8, method="mask")
-    monkeypatch.setattr("unlearnkit.edge.request.forget", lambda *_, **__: careless)
+    assert 2 not in answers(hide(first, eights, 8, method=lambda _: careless).model, twos[0])
     assert 2 in answers(careless, twos[0])
-    assert 2 not in answers(hide(first, eights, 8).model, twos[0])
 
 
 @pytest.mark.parametrize("method", ["clue-dependable", "mask"])
@@ -111,13 +116,13 @@ def test_a_class_that_was_only_hidden_is_regrown_when_it_is_asked_for_again(cnn,
 def test_others_are_lessons_or_kept_back_and_never_both(cnn, digits, twos, monkeypatch, labelled):
     seen, given = {}, digits.train[:800]
 
-    def regrow(model, *_, lessons, **__):
+    def regrow(model, request, *, lessons=None, blocks=None, keep=None, disguised=None):
         seen["lessons"] = lessons
         return vision.forget(model, *twos, method="mask")
 
-    monkeypatch.setattr(request, "regrow", regrow)
-    monkeypatch.setattr(request, "without_pictures", lambda *_: {})
-    monkeypatch.setattr(request, "damage", lambda *x: seen.update(held=x[2]) or edge.damage(*x))
+    monkeypatch.setitem(FUNCTIONS, "regrow", (regrow, None))
+    monkeypatch.setattr(request, "without_pictures", lambda *_, **__: {})
+    monkeypatch.setattr(request, "damage_on", lambda *x: seen.update(held=x[2]) or damage_on(*x))
     labels = given.labels if labelled else None
     outcome = edge.forget_class(cnn, twos[0], 2, others=given.images, other_labels=labels)
     lessons, held = ({x.numpy().tobytes() for x in seen[part]} for part in ("lessons", "held"))
@@ -204,6 +209,38 @@ def test_a_second_head_is_refused(cnn, digits, twos, method, weight):
 
 
 def test_stand_ins_that_leave_the_class_readable_are_no_forgetting(cnn, twos, monkeypatch):
-    monkeypatch.setattr(request, "without_pictures", lambda *_: {"top_direction": 0.36})
+    monkeypatch.setattr(request, "without_pictures", lambda *_, **__: {"top_direction": 0.36})
     outcome = edge.forget_class(cnn, twos[0], 2, steps=2)
     assert (outcome.forgotten, outcome.model.card.forgotten) == (False, ())
+
+
+@pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
+@pytest.mark.parametrize("method", ["regrow", "clue-dependable", "mask", "be"])
+@pytest.mark.parametrize("door", ["vision", "edge", "edge with others"])
+def test_a_request_is_checked_once_and_the_last_layer_sought_once(
+    cnn, digits, twos, monkeypatch, door, method
+):
+    model = hide(cnn, digits.forget_set(8)[0], 8).model  # so that an earlier class is sealed too
+    calls = Counter()
+
+    def counting(function, *given):
+        calls[function.__name__] += 1
+        return function(*given)
+
+    for function in (check_forget_set, locate_head):
+        for module in list(sys.modules.values()):
+            if getattr(module, "__dict__", {}).get(function.__name__) is function:
+                monkeypatch.setattr(module, function.__name__, partial(counting, function))
+    settings = {"steps": 2} if method == "regrow" else {}
+    if door == "edge with others":
+        settings["others"] = digits.train.images[:700]
+    serve = vision.forget if door == "vision" else edge.forget_class
+    serve(model, twos[0][:16], 2, method=method, **settings)
+    assert calls == {"check_forget_set": 1, "locate_head": 1}
+
+
+def test_others_must_suit_the_model_and_are_the_only_lessons(cnn, twos):
+    with pytest.raises(ValueError, match="cannot take images of the shape"):
+        hide(cnn, twos[0], 2, others=torch.rand(4, 3, 8, 8))
+    with pytest.raises(ValueError, match="only one of the two"):
+        edge.forget_class(cnn, twos[0], 2, others=twos[0], lessons=twos[0])

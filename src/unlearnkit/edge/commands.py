@@ -144,11 +144,11 @@ def _serve(
         from unlearnkit.vision.networks.wrapping import read_for
         from unlearnkit.vision.photos import list_pictures
         from unlearnkit.vision.unlearning.detectors import NOT_APPLICABLE
-        from unlearnkit.vision.unlearning.methods import resolve
+        from unlearnkit.vision.unlearning.methods import is_hiding, resolve
 
         torch.set_num_threads(threads or torch.get_num_threads())
         resolve(method, settings)
-        estimated = method == "regrow" or request.is_hiding(method, settings)
+        estimated = method == "regrow" or is_hiding(method, settings)
         if not (others or estimated or max_damage == 100):
             raise ValueError(
                 f"The damage of {method} cannot be told from pictures of one class. Give --others "
@@ -179,22 +179,23 @@ def _serve(
         given = settings | {"others": tests, "other_labels": known}
         outcome = edge.forget_class(original, floats, index, method=method, seed=seed, **given)
     harm, checksums = outcome.damage, {}
-    if _word(outcome, method, max_damage) in ("forgotten", "hidden"):
+    if _ending(outcome, method, max_damage) in ("forgotten", "hidden"):
         with phase("write", "Writing the model, and trying it"):
             contents = opened.pack(outcome.model)
             outputs = opened.run(contents, request.to_try(floats))
             after = max(request.share_named(outputs, each, opened.threshold) for each in gone)
             outcome = outcome._replace(after=after)
-            for file, content in zip(targets, contents, strict=True) if outcome.forgotten else ():
-                write(file, content)
-                checksums[file.name] = checksum(content)
+            if outcome.forgotten:
+                for file, content in zip(targets, contents, strict=True):
+                    write(file, content)
+                    checksums[file.name] = checksum(content)
     facts = {
         "model": model,
         "out": str(out) if checksums else None,
         "sha256": checksums,
         "label": card.classes[index],
         "index": index,
-        "outcome": _word(outcome, method, max_damage),
+        "outcome": _ending(outcome, method, max_damage),
         "forgotten": bool(checksums),
         "before": outcome.before,
         "after": outcome.after,
@@ -212,10 +213,14 @@ def _serve(
     return facts, harm
 
 
-def _word(outcome: "edge.Outcome", method: str, max_damage: float) -> str:
+def _ending(outcome: "edge.Outcome", method: str, max_damage: float) -> str:
     """Which of the endings a request has come to."""
+    from unlearnkit.edge.request import survives
+
+    if not survives(outcome.attacks):
+        return "recovered"
     if not outcome.forgotten:
-        return "named" if outcome._replace(after=0).forgotten else "recovered"
+        return "named"
     if outcome.damage and outcome.damage.points > max_damage + 1e-9:
         return "damaged"
     return "forgotten" if method == "regrow" else "hidden"
@@ -281,9 +286,7 @@ def measure(
     """Measure a command, which must not name the report's file itself."""
     check_outputs([report], map(Path, [meter, *command]))
     measurement = edge.measure(command, runs=runs, threads=threads, meter=meter)
-    _write(report, {"command": command} | measurement.report())
-    print(measurement)
-    return 0
+    return _show(measurement, {"command": command}, report)
 
 
 def energy(*, earlier: Path, log: Path, report: Path | None) -> int:
@@ -297,11 +300,11 @@ def energy(*, earlier: Path, log: Path, report: Path | None) -> int:
     for run in measurement.runs:
         if run.energy_j is None:
             raise ValueError(f"No energy: {run.meter}. Check the meter's clock and rate.")
-    _write(report, facts | measurement.report())
+    return _show(measurement, facts, report)
+
+
+def _show(measurement: "edge.Measurement", facts: dict[str, Any], report: Path | None) -> int:
+    if report:
+        write_atomically(report, as_json(facts | measurement.report()))
     print(measurement)
     return 0
-
-
-def _write(path: Path | None, report: dict[str, Any]) -> None:
-    if path:
-        write_atomically(path, as_json(report))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from unlearnkit.methods.classifier import predict
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import LastLayer, last_layer_of
+from unlearnkit.methods.last_layer import HeadName, LastLayer, as_last_layer, locate_head
 from unlearnkit.vision.data.images import called
 from unlearnkit.vision.networks.storage import Card, require_card
 
@@ -18,6 +18,8 @@ from unlearnkit.vision.networks.storage import Card, require_card
 # each class, if that makes more.
 OTHERS, LARGE_OTHERS, EACH = 1000, 300, 2
 STAND_IN_FACTOR = 1.5  # Real pictures lose about so many times what stand-ins lose.
+# A usual standard deviation of one real picture's logits. Larger logits of stand-ins are scaled
+# down to it, or each changed answer would count as a sure loss.
 SPREAD = 2.0
 
 
@@ -54,9 +56,18 @@ def damage(old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None
     Without ``labels``, an answer counts as right with the probability that the old model gives it.
     So a change between two classes that it found about as likely costs little.
     """
-    images, forgotten = check_images(images), require_card(new).forgotten
-    if (seen := last_layer_of(old, images)) and _changed(old, new) <= {seen[0]}:
-        old, new = seen[1], LastLayer(seen[1].features, dict(new.named_modules())[seen[0]])
+    images = check_images(images)
+    return damage_on(old, new, images, labels, locate_head(old, images[:1]))
+
+
+def damage_on(
+    old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None, head: HeadName
+) -> Damage:
+    """:func:`damage`, for checked images and an old model whose last layer has been found."""
+    forgotten = require_card(new).forgotten
+    if head.exact and _changed(old, new) <= {head.name}:  # then one pass serves both
+        old = as_last_layer(old, head.of(old))
+        new = LastLayer(old.features, head.of(new))
     before, after = (predict(each, images).cpu() for each in (old, new))
     truth = before.argmax(dim=1) if labels is None else labels.cpu()
     kept = ~torch.isin(truth, torch.tensor(forgotten))
@@ -108,21 +119,28 @@ def choose_others(
 
     If any picture lies outside the folder of a class, none gets a label.
     """
-    parts = {file: file.relative_to(folder.expanduser()).parts for file in files}
-    named = {name: called(card.classes, name) for name in {each[0] for each in parts.values()}}
+    # A picture's top is the folder's own entry that leads to it: a subfolder, or else itself.
+    tops = {file: file.relative_to(folder.expanduser()).parts[0] for file in files}
+    named = {name: called(card.classes, name) for name in set(tops.values())}
     unclear = sorted(name for name, found in named.items() if len(found) != 1)
-    if unclear and any(len(each) > 1 for each in parts.values()):
+    if unclear and any(file.parent != folder.expanduser() for file in files):
         warnings.warn(
             f"{folder / unclear[0]} is not named for one of the model's classes, so damage is "
             "estimated from the old model's answers.",
             stacklevel=2,
         )
-    kept = [file for file in files if named[parts[file][0]] not in ([each] for each in forgotten)]
+    gone = [[each] for each in forgotten]
+    kept = [file for file in files if named[tops[file]] not in gone]
     if not kept:
         raise ValueError(f"{folder} holds only forgotten classes. Add pictures of the others.")
     most = max(LARGE_OTHERS if is_large(card) else OTHERS, EACH * len(card.classes))
-    rows = torch.linspace(0, len(kept) - 1, min(most, len(kept))).round().int().tolist()
-    return {kept[row]: None if unclear else named[parts[kept[row]][0]][0] for row in rows}
+    chosen = [kept[row] for row in spaced(len(kept), most)]
+    return {file: None if unclear else named[tops[file]][0] for file in chosen}
+
+
+def spaced(count: int, most: int) -> Tensor:
+    """At most so many of ``count`` rows, evenly spaced."""
+    return torch.linspace(0, count - 1, min(count, most)).round().long()
 
 
 def depth(old: nn.Module, new: nn.Module, method: str) -> str:

@@ -11,18 +11,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.edge.effects import Damage, damage, hiding_damage, is_large, stand_in_damage
+from unlearnkit.edge.effects import (
+    Damage,
+    damage_on,
+    hiding_damage,
+    is_large,
+    spaced,
+    stand_in_damage,
+)
 from unlearnkit.experiments.calling import Method
 from unlearnkit.methods.classifier import FORGOTTEN, NotForgottenWarning, in_batches, like, predict
 from unlearnkit.methods.clue import RECIPES
 from unlearnkit.methods.copying import copy_of, seeded
-from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images
-from unlearnkit.methods.last_layer import check_one_head, is_multi_label, last_layer_of
+from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images, checked_logits
+from unlearnkit.methods.last_layer import (
+    HeadName,
+    as_last_layer,
+    check_one_head,
+    is_multi_label,
+    locate_head,
+)
 from unlearnkit.vision.data.images import Label, class_indices
 from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.detectors import without_pictures
-from unlearnkit.vision.unlearning.methods import forget, resolve
-from unlearnkit.vision.unlearning.regrowth import Plan, plan_for, regrow
+from unlearnkit.vision.unlearning.methods import is_hiding, resolve
+from unlearnkit.vision.unlearning.regrowth import Plan, plan_for
 from unlearnkit.vision.unlearning.repainting import (
     PICTURES,
     cannot_paint,
@@ -33,10 +46,9 @@ from unlearnkit.vision.unlearning.repainting import (
     unseen,
     views,
 )
-from unlearnkit.vision.unlearning.rows import seal
+from unlearnkit.vision.unlearning.rows import seal as seal, seal_rows
 from unlearnkit.vision.unlearning.stages import OR_HIDE, last_blocks
 
-HIDING = ("clue-dependable", "mask")  # the methods that edit the last layer alone
 BATCHES = 6  # Large images are slow. Our recipe gets so many batches of them, and its teacher one.
 MOST_FOUND = 1 / 3  # The attacks find up to 30% of a class in networks that never saw it.
 ENOUGH = 360  # real lessons need no stand-ins beside them. Nor do large ones: painting is slow
@@ -101,27 +113,27 @@ def forget_class(
     """
     card = require_card(model)
     (index,) = class_indices(card.classes, [label])
-    images = check_images(images)
-    check_method(model, method, settings, has_others=others is not None)
-    check_forget_set(model, images[:1], index)
+    request = check_forget_set(model, images, index)
+    check_method(model, method, settings, has_others=others is not None, head=request.head)
     gone = tuple(sorted({*card.forgotten, index}))
     if len(gone) == len(card.classes):
         raise ValueError(f"{card.classes[index]!r} is the last class left. Delete the model.")
     if others is not None:
-        others = check_forget_set(model, others, 0).images
+        others = like(model, check_images(others))
+        checked_logits(model, others[:2])  # which refuses a size that the model cannot take
         if other_labels is not None and len(other_labels) != len(others):
             raise ValueError(f"There are {len(others)} others. Give as many other_labels, or none.")
 
-    whole, seen = model, None
-    if is_hiding(method, settings):
-        if seen := last_layer_of(model, images):
-            model = seen[1]
-        taught = images[: RECIPES["dependable"].teacher_images]
-        if (batch := len(in_batches(images)[0])) < len(taught):  # they are large
-            images = spread(images, BATCHES * batch)
+    whole, head, hiding = model, request.head, is_hiding(method, settings)
+    if hiding:
+        if head.exact:  # then each image needs to pass the layers below only once
+            model = as_last_layer(whole, head.of(whole))
+            request = request._replace(head=head._replace(name="head"))
+        taught = request.images[: RECIPES["dependable"].teacher_images]
+        if (batch := len(in_batches(request.images)[0])) < len(taught):  # they are large
+            request = request.take(spaced(len(request.images), BATCHES * batch))
             settings = settings if method == "mask" else {"teacher_images": batch} | settings
-    images = check_forget_set(model, images, index).images
-    tried = to_try(images)
+    tried = to_try(request.images)
     outputs = predict(model, tried)
     threshold = 0.0 if is_multi_label(model) else None
     before = share_named(outputs, index, threshold)
@@ -135,27 +147,28 @@ def forget_class(
 
     attacks: dict[str, float] = {}
     harm = None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotForgottenWarning)  # the outcome says it
+    with warnings.catch_warnings(action="ignore", category=NotForgottenWarning):  # `after` says it
         if method == "regrow":
-            given = model, images, index, tried, others, other_labels
-            result, attacks, harm = regrow_and_attack(*given, seed=seed, **settings)
+            result, attacks, harm = _regrown(model, request, others, other_labels, seed, settings)
         else:
-            result = seal(model, card.forgotten, images)
+            result, last = copy_of(model), request.head
+            seal_rows(result, card.forgotten, last, tried)
             if index not in card.forgotten and threshold is None:
-                result = forget(result, images, index, method=method, seed=seed, **settings)
-            result = seal(result, card.forgotten, images)
+                result = resolve(method, settings)(result, request, seed)
+            if callable(method) or last.name is None:  # it may have come back with other layers
+                result, last = copy_of(result), locate_head(result, tried)
+            seal_rows(result, card.forgotten, last, tried)
     after = share_named(predict(result, tried), index)
-    if is_hiding(method, settings):
+    if hiding:
         if after <= FORGOTTEN or threshold is not None:
-            result = seal(result, gone, images, centre=True)
+            seal_rows(result, gone, last, tried, centre=True)
         hidden = predict(result, tried)
         after, harm = share_named(hidden, index, threshold), hiding_damage(outputs, hidden, gone)
-    if seen:
-        result = copy_of(whole, {id(whole.get_submodule(seen[0])): result.head})
+    if model is not whole:  # put the edited last layer in a copy of the whole model
+        result = copy_of(whole, {id(head.of(whole)): result.head})
     with_card(result, replace(card, forgotten=gone))
     if others is not None and method != "regrow":
-        harm = damage(whole, result, others, other_labels)
+        harm = damage_on(whole, result, others, other_labels, head)
     outcome = Outcome(result, before, after, attacks, harm)
     if not outcome.forgotten:
         with_card(result, card)
@@ -163,7 +176,12 @@ def forget_class(
 
 
 def check_method(
-    model: nn.Module, method: Method, settings: Mapping[str, Any], *, has_others: bool
+    model: nn.Module,
+    method: Method,
+    settings: Mapping[str, Any],
+    *,
+    has_others: bool,
+    head: HeadName | None = None,
 ) -> None:
     """Refuse a method that cannot serve this model, before any picture is read."""
     resolve(method, settings)
@@ -179,25 +197,17 @@ def check_method(
         probe = like(model, torch.rand(2, *card.image_shape))
     check_one_head(model, probe, len(card.classes))
     if method == "regrow":
-        last_blocks(model, probe, 1)
+        last_blocks(model, probe, 1, head)
+        if has_others and "lessons" in settings:
+            raise ValueError("The lessons are taken from others. Give only one of the two.")
         if not (has_others or "lessons" in settings):
             require_painting(model, len(card.classes))
-
-
-def is_hiding(method: Method, settings: Mapping[str, Any]) -> bool:
-    """Whether a method edits the last layer alone, and leaves the other classes' rows be."""
-    return method in HIDING and settings.get("mask", "head") == "head"
 
 
 def to_try(images: Tensor) -> Tensor:
     """The images on which a model is tried: 256 small ones, or 36 of 224 × 224."""
     batch = len(in_batches(images)[0])
-    return spread(images, min(256, BATCHES * batch))
-
-
-def spread(images: Tensor, most: int) -> Tensor:
-    """At most so many, evenly spaced."""
-    return images[torch.linspace(0, len(images) - 1, min(len(images), most)).round().long()]
+    return images[spaced(len(images), min(256, BATCHES * batch))]
 
 
 def share_named(outputs: Tensor, index: int, threshold: float | None = None) -> float:
@@ -213,65 +223,66 @@ def survives(attacks: Mapping[str, float]) -> bool:
     return not any(share > MOST_FOUND for share in attacks.values())
 
 
-def regrow_and_attack(
+def _regrown(
     model: nn.Module,
-    images: Tensor,
-    label: int,
-    tried: Tensor,
+    request: ForgetSet,
     others: Tensor | None,
     labels: Tensor | None,
-    *,
     seed: int,
-    **settings: Any,
+    settings: dict[str, Any],
 ) -> tuple[nn.Module, dict[str, float], Damage]:
     """The first regrown model that survives, or the last, with its attacks and its damage.
 
-    The attacks are scored on the ``tried`` images, against real others if there are any.
+    The attacks are scored against real others if there are any.
     """
-    forget_set, card = check_forget_set(model, images, label), require_card(model)
-    others = settings.pop("lessons", None) if others is None else others
+    others = settings.get("lessons") if others is None else others
+    gone, tried = gone_classes(model, request), to_try(request.images)
     with seeded(seed):
-        lessons, held, truth = _lessons(model, forget_set, others, labels, seed)
-    gone = tuple(gone_classes(model, forget_set).nonzero()[:, 0].tolist())
+        lessons, held, truth = _lessons(model, request, gone, others, labels, seed)
     scored = tried, torch.cat([lessons, held])  # the fewer, the less sure is the threshold
     if others is None:  # a detector could tell real pictures from painted ones by their grain
         scored = repainted(model, tried, predict(model, tried).softmax(dim=1), seed), lessons
-    plans = _plans(model, forget_set, settings, has_others=others is not None)
+    plans = _plans(model, request, settings, has_others=others is not None)
     for plan in plans:
-        new = regrow(model, images, label, lessons=lessons, seed=seed, **settings | plan._asdict())
-        attacks = without_pictures(new, label, *scored)
+        regrow = resolve("regrow", settings | plan._asdict() | {"lessons": lessons})
+        new = regrow(model, request, seed)
+        attacks = without_pictures(new, int(request.labels[0]), *scored, last=request.head)
         if survives(attacks) or plan is plans[-1]:
             break
         print("An attack on the weights found the class. Going deeper ...", file=sys.stderr)
-    with_card(new, replace(card, forgotten=gone))
-    harm = stand_in_damage(model, new, held) if others is None else damage(model, new, held, truth)
-    return new, attacks, harm
+    with_card(new, replace(require_card(model), forgotten=tuple(gone.nonzero()[:, 0].tolist())))
+    if others is None:
+        return new, attacks, stand_in_damage(model, new, held)
+    return new, attacks, damage_on(model, new, held, truth, request.head)
 
 
 def _plans(
-    model: nn.Module, forget_set: ForgetSet, settings: Mapping[str, Any], *, has_others: bool
+    model: nn.Module, request: ForgetSet, settings: Mapping[str, Any], *, has_others: bool
 ) -> list[Plan]:
     """The usual plan, and deeper ones. Settings that were given hold in each."""
-    usual = plan_for(model, forget_set.images, len(forget_set.forgotten))
-    deeper = []
+    usual = plan_for(model, request)
+    plans = [usual]
     if not is_large(require_card(model)):  # or each try would take minutes
-        deeper.append(usual._replace(disguised=4))
+        plans.append(usual._replace(disguised=4))
         if has_others:  # from stand-ins, more blocks would cost over three points
-            blocks = len(last_blocks(model, forget_set.images, usual.blocks + 1))
-            deeper.append(Plan(blocks, usual.keep, 4))
-    given = {name: settings[name] for name in Plan._fields if settings.get(name) is not None}
-    return list(dict.fromkeys(plan._replace(**given) for plan in (usual, *deeper)))
+            cuts = last_blocks(model, request.images, usual.blocks + 1, request.head)
+            plans.append(Plan(len(cuts), usual.keep, 4))
+    return list(dict.fromkeys(plan.but(settings) for plan in plans))
 
 
 def _lessons(
-    model: nn.Module, forget_set: ForgetSet, others: Tensor | None, labels: Tensor | None, seed: int
+    model: nn.Module,
+    request: ForgetSet,
+    gone: Tensor,
+    others: Tensor | None,
+    labels: Tensor | None,
+    seed: int,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The lessons, the images that are kept back from them, and the labels of those."""
     if others is None:
-        made = painted_lessons(model, forget_set, seed, more=SPARE)
+        made = painted_lessons(model, request, seed, more=SPARE)
         return made[:-SPARE], views(made[-SPARE:].repeat(VIEWS, 1, 1, 1)), None
 
-    gone = gone_classes(model, forget_set)
     named = predict(model, others).argmax(dim=1) if labels is None else labels.to(gone.device)
     rows = torch.randperm(len(others))
     rows = rows[~gone[named[rows]].cpu()]  # a picture of the class would teach it again
@@ -294,7 +305,7 @@ def _lessons(
             f"It cannot make stand-ins: {cause}. {PICTURES} {OR_HIDE}"
         )
     if not cause and (missing or (len(lessons) < ENOUGH and not large)):
-        lessons = torch.cat([lessons, painted_lessons(model, forget_set, seed)])
+        lessons = torch.cat([lessons, painted_lessons(model, request, seed)])
     return lessons, others[held], None if labels is None else labels[held]
 
 

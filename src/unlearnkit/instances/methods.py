@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 from typing import Any, cast
 
@@ -21,7 +22,7 @@ from unlearnkit.instances.examples import Examples, outputs_of, suited
 from unlearnkit.instances.training import Builder, Training, batch_loss, fit
 from unlearnkit.methods import classifier
 from unlearnkit.methods.afresh import afresh, pretrained_parts, redraw
-from unlearnkit.methods.classifier import class_logits, divergence, sample_losses
+from unlearnkit.methods.classifier import class_logits, divergence, sample_losses, scrub_loss
 from unlearnkit.methods.copying import (
     copy_of,
     editable_copy,
@@ -33,7 +34,7 @@ from unlearnkit.methods.copying import (
 from unlearnkit.methods.fisher import fisher_diagonal
 from unlearnkit.methods.hif import hif
 from unlearnkit.methods.perturbing import mix, secret_generator
-from unlearnkit.methods.ssd import batch_importance, ssd
+from unlearnkit.methods.ssd import dampen
 
 
 @dataclass(frozen=True)
@@ -68,20 +69,11 @@ class ExamplesJob:
         how = replace(self.training, learning_rate=learning_rate or self.training.learning_rate)
         fit(self.model, data, how, how.steps_for(len(self.retain.y), budget), self.seed)
 
-    def descend(self, loss: Callable[[Tensor, Tensor], Tensor], rate: float, budget: float) -> None:
-        """Minimise ``loss(forget rows, retain rows)``. Each step costs two batches."""
-        how = replace(self.training, learning_rate=rate)
-        theirs, ours = (how.batches(len(each.y), self.seed) for each in (self.forget, self.retain))
-        steps = how.steps_for(len(self.retain.y), budget / 2)
+    def descend(self, loss: Callable[[], Tensor], learning_rate: float, budget: float) -> None:
+        """Minimise ``loss()``, which draws its own batch."""
+        how = replace(self.training, learning_rate=learning_rate)
         weights = list(trainable(self.model.train()).values())
-        how.descend(weights, lambda: loss(next(theirs), next(ours)), steps)
-
-    def batches(self, data: Examples, size: int) -> list[tuple[Tensor, Tensor]]:
-        """One pass through some examples, in a random order."""
-        parts = classifier.shuffled_batches(
-            len(data.y), size, torch.Generator().manual_seed(self.seed)
-        )
-        return [(data.x[rows], data.y[rows]) for rows in parts]
+        how.descend(weights, loss, how.steps_for(len(self.retain.y), budget))
 
 
 def retrain(job: ExamplesJob) -> None:
@@ -106,12 +98,15 @@ def neggrad_plus(
 
     ``weight`` is the second's share, the paper's 1 − β.
     """
+    theirs, ours = (
+        job.training.batches(len(data.y), job.seed) for data in (job.forget, job.retain)
+    )
 
-    def loss(theirs: Tensor, ours: Tensor) -> Tensor:
-        kept = batch_loss(job.model, job.retain, ours)
-        return (1 - weight) * kept - weight * batch_loss(job.model, job.forget, theirs)
+    def loss() -> Tensor:
+        kept = batch_loss(job.model, job.retain, next(ours))
+        return (1 - weight) * kept - weight * batch_loss(job.model, job.forget, next(theirs))
 
-    job.descend(loss, learning_rate, budget)
+    job.descend(loss, learning_rate, budget / 2)  # each step costs two batches
 
 
 def random_labels(job: ExamplesJob, *, learning_rate: float = 0.048, budget: float = 0.25) -> None:
@@ -125,8 +120,7 @@ def salun(
     job: ExamplesJob, *, learning_rate: float = 0.048, share: float = 0.333, budget: float = 0.25
 ) -> None:
     """SalUn (Fan et al., 2024): random labels, on the weights with large forget gradients."""
-    slopes = classifier.mean_gradient(job.model, *job.forget)
-    masks = classifier.largest({name: slope.abs() for name, slope in slopes.items()}, share)
+    masks = classifier.salient_weights(job.model, *job.forget, share)
     job = replace(job, training=replace(job.training, weight_decay=0))  # which would move them all
     with ExitStack() as hooks:
         for name, weight in trainable(job.model).items():
@@ -142,38 +136,32 @@ def scrub(
     The first ``rounds`` passes through the retained examples each follow a pass that climbs the
     divergence from the original on the forget set. The paper's rewinding is left out.
     """
-    how = replace(job.training, learning_rate=learning_rate)
-    before = [outputs_of(job.model, each.x) for each in (job.forget, job.retain)]
+    before, kept = outputs_of(job.model, job.forget.x), outputs_of(job.model, job.retain.x)
 
     def losses() -> Iterator[Tensor]:
         for number in count():
-            for rows in passing(job.forget) if number < rounds else ():
-                yield -divergence(answers(job.forget, rows), before[0][rows]).mean()
+            if number < rounds:
+                for rows in passing(job.forget):
+                    yield -divergence(answers(job.forget, rows), before[rows]).mean()
             for rows in passing(job.retain):
                 z = answers(job.retain, rows)
-                task = sample_losses(z, job.retain.y[rows])
-                yield (0.99 * task + 0.001 * divergence(z, before[1][rows])).mean()
+                yield scrub_loss(z, kept[rows], job.retain.y[rows]).mean()
 
     def answers(data: Examples, rows: Tensor) -> Tensor:
         return class_logits(job.model(data.inputs(rows)))
 
     def passing(data: Examples) -> Iterator[Tensor]:
-        steps = math.ceil(len(data.y) / how.batch_size)
-        return islice(how.batches(len(data.y), int(torch.randint(2**31, ()))), steps)
+        steps = math.ceil(len(data.y) / job.training.batch_size)
+        return islice(job.training.batches(len(data.y), int(torch.randint(2**31, ()))), steps)
 
-    weights, each_loss = list(trainable(job.model.train()).values()), losses()
-    how.descend(weights, lambda: next(each_loss), how.steps_for(len(job.retain.y), budget))
+    job.descend(partial(next, losses()), learning_rate, budget)
 
 
 def dampening(job: ExamplesJob, *, alpha: float = 2.0, dampening: float = 0.5) -> None:
     """:func:`~unlearnkit.ssd`, with the importances of the training's batches."""
-    part, whole = (
-        batch_importance(job.model, job.batches(data, job.training.batch_size), sample_losses)
-        for data in (job.forget, job.retain.joined(job.forget))
-    )
+    sets = job.forget, job.retain.joined(job.forget)
     with warnings.catch_warnings(action="ignore"):  # forget measures the harm itself
-        edited = ssd(job.model, part, whole, alpha=alpha, dampening=dampening)
-    job.model.load_state_dict(edited.state_dict())
+        dampen(job.model, *sets, job.training.batch_size, alpha=alpha, dampening=dampening)
 
 
 def hierarchical(
@@ -181,7 +169,7 @@ def hierarchical(
 ) -> None:
     """:func:`~unlearnkit.hif`, as it is used on students."""
     theirs, ours = (
-        fisher_diagonal(job.model, job.batches(data, 512), sample_losses)
+        fisher_diagonal(job.model, classifier.one_pass(*data, 512), sample_losses)
         for data in (job.forget, job.retain)
     )
     edited = hif(job.model, theirs, ours, alpha=alpha, strength=strength, beta=beta)

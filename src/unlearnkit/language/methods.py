@@ -242,8 +242,9 @@ def undo(
             answers = answer_logits(teacher, texts)[0]
         return divergence(answer_logits(job.model, texts)[0], answers, temperature=1).mean()
 
-    # A step costs a third more than usual, for the teacher's pass.
-    minimise(job.model, loss, math.ceil(3 / 4 * steps * 3 / 4), learning_rate)
+    remaining = 0.75 * steps
+    cost = 4 / 3  # of one step, in usual steps: the teacher's pass adds a third
+    minimise(job.model, loss, math.ceil(remaining / cost), learning_rate)
 
 
 def noise_and_repair(

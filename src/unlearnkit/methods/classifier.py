@@ -1,7 +1,8 @@
 """Run and train a classifier that we know nothing about."""
 
-import warnings
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -69,6 +70,15 @@ def predict(model: nn.Module, images: Tensor) -> Tensor:
         return torch.cat([logits(model, like(model, part)) for part in parts])
 
 
+def hooked(model: nn.Module, kinds: Any, hook: Callable[..., None]) -> ExitStack:
+    """For a ``with`` block, call ``hook(layer, inputs, output)`` after each layer of some kinds."""
+    hooks = ExitStack()
+    for layer in model.modules():
+        if isinstance(layer, kinds):
+            hooks.enter_context(layer.register_forward_hook(hook))
+    return hooks
+
+
 def in_batches(images: Tensor) -> tuple[Tensor, ...]:
     """The images, in batches whose pass through a network takes little memory."""
     return tuple(images.split(min(BATCH, max(4, VALUES // images.shape[1:].numel()))))
@@ -84,7 +94,24 @@ def shuffled_batches(
     count: int, size: int | None, generator: torch.Generator
 ) -> tuple[Tensor, ...]:
     """One epoch's rows. Batches are of nearly one size: BatchNorm cannot train on a lone image."""
-    return torch.randperm(count, generator=generator).tensor_split(-(-count // (size or count)))
+    batches = math.ceil(count / size) if size else 1
+    return torch.randperm(count, generator=generator).tensor_split(batches)
+
+
+def shuffled_epochs(
+    count: int, size: int | None, epochs: int, order: torch.Generator | None = None
+) -> Iterator[tuple[Tensor, ...]]:
+    """Each epoch's batches. Their ``order`` has a generator of its own, from the seed in force."""
+    order = order or torch.Generator().manual_seed(torch.initial_seed())
+    for _ in progress(range(epochs), "Unlearning"):
+        yield shuffled_batches(count, size, order)
+
+
+def one_pass(inputs: Tensor, labels: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """The samples once, in random batches, as an importance takes them."""
+    (batches,) = shuffled_epochs(len(labels), size, 1)
+    for rows in progress(batches, "Importance"):
+        yield inputs[rows], labels[rows]
 
 
 def gradient(model: nn.Module, loss: Tensor) -> dict[str, Tensor]:
@@ -116,25 +143,12 @@ def largest(scores: dict[str, Tensor], share: float) -> dict[str, Tensor]:
     return {name: values > cut for name, values in scores.items()}
 
 
-def check_outcome(
-    model: nn.Module, images: Tensor, labels: Tensor, method: str, most: int = 128
-) -> None:
-    """Raise if the model is no longer a number, and warn if it still knows the class.
-
-    It looks at up to ``most`` images. Harm to other classes cannot be seen without their images.
-    """
-    some = slice(None, None, -(-len(images) // most))
-    outputs = predict(model, images[some])
-    if outputs.isnan().any() or outputs.isposinf().any():
-        raise FloatingPointError(f"{method} diverged: its model predicts NaN. Lower learning_rate.")
-    still = (outputs.argmax(dim=1) == labels[some]).float().mean().item()
-    if still > FORGOTTEN:
-        warnings.warn(
-            f"{method} did not forget: the new model still gets {still:.0%} of the forget images "
-            "right. Raise learning_rate, or use another recipe or method.",
-            NotForgottenWarning,
-            stacklevel=3,
-        )
+def salient_weights(
+    model: nn.Module, inputs: Tensor, labels: Tensor, share: float
+) -> dict[str, Tensor]:
+    """SalUn's mask (Fan et al., 2024): the ``share`` of the weights with the largest gradient."""
+    slopes = mean_gradient(model, inputs, labels)
+    return largest({name: slope.abs() for name, slope in slopes.items()}, share)
 
 
 class Descent:
@@ -162,8 +176,13 @@ class Descent:
 
 def divergence(student: Tensor, teacher: Tensor, temperature: float = 4) -> Tensor:
     """KL(teacher ‖ student) of each sample's softened answers. A masked −∞ becomes finite."""
-    pair = [
+    ours, theirs = (
         (z.nan_to_num(torch.nan, neginf=-120) / temperature).log_softmax(1)
         for z in (student, teacher)
-    ]
-    return temperature**2 * kl_div(pair[0], pair[1], reduction="none", log_target=True).sum(dim=1)
+    )
+    return temperature**2 * kl_div(ours, theirs, reduction="none", log_target=True).sum(dim=1)
+
+
+def scrub_loss(student: Tensor, teacher: Tensor, labels: Tensor) -> Tensor:
+    """What SCRUB descends for each retained sample, with the weights of its authors' code."""
+    return 0.99 * sample_losses(student, labels) + 0.001 * divergence(student, teacher)

@@ -5,8 +5,11 @@ the teacher does, so that it treats the class as it would treat noise. Figure an
 are those of the paper's supplement.
 """
 
+import math
 import warnings
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -14,12 +17,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unlearnkit._core.checks import COUNT, FRACTION, Range, changed, check_choice, check_flag
-from unlearnkit._core.progress import progress
 from unlearnkit.methods import classifier
-from unlearnkit.methods.classifier import BATCH, Descent, logits, predict, shuffled_batches
-from unlearnkit.methods.copying import editable_copy, trainable
-from unlearnkit.methods.forget_set import ForgetSet, check_forget_set
-from unlearnkit.methods.last_layer import find_head, head_inputs, head_logits
+from unlearnkit.methods.classifier import BATCH, Descent, logits, predict, shuffled_epochs
+from unlearnkit.methods.copying import copy_of, trainable
+from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, unlearned
+from unlearnkit.methods.last_layer import Head, head_inputs, head_logits
 from unlearnkit.methods.noise import NOISES, add_noise
 
 
@@ -124,14 +126,6 @@ RECIPES = {
 }
 
 
-def get_recipe(recipe: str | Recipe, **changes: Any) -> Recipe:
-    """A recipe by its name, with some of its fields changed."""
-    if not isinstance(recipe, Recipe):
-        check_choice("recipe", recipe, RECIPES)
-        recipe = RECIPES[recipe]
-    return changed(recipe, changes)
-
-
 def clue(
     model: nn.Module,
     images: Tensor,
@@ -166,47 +160,51 @@ def clue(
         NotForgottenWarning: The copy still gets over a tenth of the forget images right. Harm to
             the other classes cannot be seen here: measure it with ``vision.Yardstick``.
     """
-    recipe = get_recipe(recipe, **changes)
-    forget_set = check_forget_set(model, images, labels)
-    with editable_copy(model, seed) as student:
-        if recipe.mask == "head":
-            student = distil_last_layer(student, forget_set, recipe)
-        else:
-            distil(student, model, forget_set.thinned(recipe.images_per_class), recipe)
-    student.training = model.training
-    most = 16 if recipe.mask == "head" else 128  # 128 would nearly double that mask's cost
-    classifier.check_outcome(student, forget_set.images, forget_set.labels, "CLUE", most)
+    if not isinstance(recipe, Recipe):
+        check_choice("recipe", recipe, RECIPES)
+        recipe = RECIPES[recipe]
+    recipe = changed(recipe, changes)
+    tried = 16 if recipe.mask == "head" else 128  # 128 would nearly double that mask's cost
+    request = check_forget_set(model, images, labels)
+    student = unlearned("CLUE", partial(distil, recipe=recipe), model, request, seed, tried=tried)
+    student.training = model.training  # also if a layer was added after it
     return student
 
 
-def distil(student: nn.Module, original: nn.Module, forget_set: ForgetSet, recipe: Recipe) -> None:
-    """The paper's loop (figures 6 and 7). It edits ``student``, a copy of ``original``."""
-    images, descent = forget_set.images, Descent(student, recipe.learning_rate)
-    order = torch.Generator().manual_seed(torch.initial_seed())
-    for epoch in progress(range(recipe.epochs), "CLUE"):
+def distil(model: nn.Module, request: ForgetSet, recipe: Recipe) -> nn.Module:
+    """The paper's loop (figures 6 and 7). It edits ``model``, which is the student."""
+    request = request.thinned(recipe.images_per_class)
+    if recipe.mask == "head":
+        return distil_last_layer(model, request, recipe)
+    # Only a teacher that is asked again, and must not have changed, needs a copy of its own.
+    teacher = copy_of(model) if recipe.fresh_noise and not recipe.refresh else model
+    descent = Descent(model, recipe.learning_rate)
+    epochs = shuffled_epochs(len(request.images), recipe.batch_size, recipe.epochs)
+    for epoch, batches in enumerate(epochs):
         # 1. The teacher answers for noised images. With `refresh` it is the student so far.
         if epoch == 0 or recipe.refresh or recipe.fresh_noise:
-            target = teach(student if recipe.refresh else original, forget_set, recipe)
+            target = teach(teacher, request, recipe)
         # 2. The mask picks the weights that matter most to the class.
         if epoch == 0 or recipe.refresh:
-            mask = saliency_mask(student.eval(), forget_set, recipe)
+            mask = saliency_mask(model.eval(), request, recipe)
         # 3. The student sees the clean images, and those weights move it to the teacher's answers.
-        student.train(recipe.train_mode)
-        for rows in classifier.shuffled_batches(len(images), recipe.batch_size, order):
-            loss = clue_loss(logits(student, images[rows]), target[rows], recipe)
+        model.train(recipe.train_mode)
+        for rows in batches:
+            loss = clue_loss(logits(model, request.images[rows]), target[rows], recipe)
             descent.step(loss, mask)
+    return model
 
 
-def teach(teacher: nn.Module, forget_set: ForgetSet, recipe: Recipe) -> Tensor:
+def teach(teacher: nn.Module, request: ForgetSet, recipe: Recipe) -> Tensor:
     """The teacher's log-probabilities for freshly noised images: images × classes."""
-    count = len(forget_set.images)
-    stride = -(-count // (recipe.teacher_images or count))
-    parts = forget_set.images[::stride].split(BATCH)
+    count = len(request.images)
+    stride = math.ceil(count / (recipe.teacher_images or count))
+    parts = request.images[::stride].split(BATCH)
     noised = (add_noise(part, recipe.noise, recipe.noise_level) for part in parts)
     answers = torch.cat([predict(teacher, part) for part in noised])
     answers = answers.repeat_interleave(stride, dim=0)[:count]
     if recipe.exclude_class:
-        answers = answers.masked_fill(forget_set.forgotten, -torch.inf)
+        answers = answers.masked_fill(request.forgotten, -torch.inf)
     return answers.log_softmax(dim=1).nan_to_num(torch.nan, neginf=-30)  # e⁻³⁰ keeps KL finite
 
 
@@ -220,7 +218,7 @@ def clue_loss(student_logits: Tensor, teacher_log: Tensor, recipe: Recipe) -> Te
     return (divergence + recipe.energy_weight * energy).mean()
 
 
-def saliency_mask(model: nn.Module, forget_set: ForgetSet, recipe: Recipe) -> dict[str, Tensor]:
+def saliency_mask(model: nn.Module, request: ForgetSet, recipe: Recipe) -> dict[str, Tensor]:
     """Which weights may move: those with a large |w · ∂L/∂w| on the forget set (figure 3)."""
     weights = trainable(model)
 
@@ -229,58 +227,57 @@ def saliency_mask(model: nn.Module, forget_set: ForgetSet, recipe: Recipe) -> di
         return {name: (weights[name].detach() * gradients[name]).abs() for name in weights}
 
     if recipe.mask == "percentile":  # section 4
-        scores = saliency(forget_set.images, forget_set.labels)
+        scores = saliency(request.images, request.labels)
         return classifier.largest(scores, 1 - recipe.percentile / 100)
     everything = recipe.mask == "none"
     mask = {name: torch.full_like(w, everything, dtype=torch.bool) for name, w in weights.items()}
     if recipe.mask == "threshold":
-        size = recipe.batch_size or len(forget_set.images)
-        for batch in zip(forget_set.images.split(size), forget_set.labels.split(size), strict=True):
+        size = recipe.batch_size or len(request.images)
+        for batch in zip(request.images.split(size), request.labels.split(size), strict=True):
             for name, scores_of_batch in saliency(*batch).items():
                 mask[name] |= scores_of_batch > recipe.threshold
     return mask
 
 
-def distil_last_layer(student: nn.Module, forget_set: ForgetSet, recipe: Recipe) -> nn.Module:
+def distil_last_layer(student: nn.Module, request: ForgetSet, recipe: Recipe) -> nn.Module:
     """Our recipe: the same teacher and loss, on the last layer alone. It returns the student.
 
     The layers below never change, so one pass through them serves all the epochs. They also keep
     all that they know of the class.
     """
-    head = find_head(student, forget_set.images)
-    if head is None:
-        head = _extra_head(forget_set)
-        student = nn.Sequential(student, head.eval())
-    forget_set = forget_set.thinned(recipe.images_per_class)
-    features = head_inputs(student, head, forget_set.images)  # images × features
+    if request.head.name is None:
+        head: Head = _extra_head(request)
+        student = nn.Sequential(student, head).eval()
+    else:
+        head = request.head.of(student)
+    features = head_inputs(student, head, request.images)  # images × features
     rounds = range(recipe.epochs if recipe.fresh_noise else 1)
-    targets = [teach(student, forget_set, recipe) for _ in rounds]  # while it is still the original
+    targets = [teach(student, request, recipe) for _ in rounds]  # while it is still the original
 
     # The other classes' rows all but stay. Dividing by the features' squared length makes a step
     # the same in any model.
-    steps = torch.where(forget_set.forgotten, 1.0, recipe.spill).to(features)  # one for each class
+    steps = torch.where(request.forgotten, 1.0, recipe.spill).to(features)  # one for each class
     squared_length = features.float().square().mean() * head.weight[0].numel()
     scale = (1 / squared_length.clamp(min=1e-12)).to(features)
     mask = {"weight": steps.view(-1, *[1] * (head.weight.ndim - 1)) * scale, "bias": steps}
 
     descent = Descent(head.requires_grad_(), recipe.learning_rate)
-    order = torch.Generator().manual_seed(torch.initial_seed())
-    for epoch in range(recipe.epochs):
-        target = targets[epoch % len(targets)]
-        for rows in shuffled_batches(len(features), recipe.batch_size, order):
+    epochs = shuffled_epochs(len(features), recipe.batch_size, recipe.epochs)
+    for target, batches in zip(cycle(targets), epochs):
+        for rows in batches:
             loss = clue_loss(head_logits(head, features[rows]), target[rows], recipe)
             descent.step(loss, mask)
     return student
 
 
-def _extra_head(forget_set: ForgetSet) -> nn.Linear:
+def _extra_head(request: ForgetSet) -> nn.Linear:
     """A layer to follow the model, which starts as the identity."""
     warnings.warn(
         "No nn.Linear or nn.Conv2d makes this model's logits, so CLUE edits a layer added after "
         "it. The result is an nn.Sequential, whose first part is the model as it was.",
-        stacklevel=4,
+        stacklevel=6,
     )
-    extra = nn.Linear(len(forget_set.forgotten), len(forget_set.forgotten)).to(forget_set.images)
+    extra = nn.Linear(len(request.forgotten), len(request.forgotten)).to(request.images)
     nn.init.eye_(extra.weight)
     nn.init.zeros_(extra.bias)
     return extra

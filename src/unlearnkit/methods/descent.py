@@ -21,6 +21,11 @@ def endless_batches(count: int, size: int, seed: int) -> Iterator[Tensor]:
         waiting = waiting[whole:]
 
 
+def one_cycle(done: float) -> float:
+    """What multiplies a rate: it rises from 0 to 1 in a tenth of the run, and then falls to 0."""
+    return min(done / 0.1, (1 - done) / 0.9)
+
+
 def descend(
     weights: Sequence[Tensor],
     loss: Callable[[], Tensor],
@@ -32,18 +37,17 @@ def descend(
 ) -> None:
     """Take so many of Adam's steps down ``loss()``, which draws its own batch.
 
-    The rate rises for a tenth of the steps, and then falls to 0. ``clip`` is the most that a
-    gradient's length may be.
+    The rate follows :func:`one_cycle`. ``clip`` is the most that a gradient's length may be.
     """
     optimiser = torch.optim.AdamW(weights, weight_decay=weight_decay, fused=True)
     for step in progress(range(steps), "Training", delay=5):
-        done, value = (step + 0.5) / steps, loss()
+        value = loss()
         if not value.isfinite():
             raise FloatingPointError(f"The loss is {value.item()} at step {step + 1}. {_REMEDY}")
         torch.autograd.backward(value, inputs=list(weights))
         if clip:
             torch.nn.utils.clip_grad_norm_(weights, clip)
-        optimiser.param_groups[0]["lr"] = learning_rate * min(done / 0.1, (1 - done) / 0.9)
+        optimiser.param_groups[0]["lr"] = learning_rate * one_cycle((step + 0.5) / steps)
         optimiser.step()
         optimiser.zero_grad()
     if not all(weight.isfinite().all() for weight in weights):

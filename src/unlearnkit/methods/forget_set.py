@@ -1,13 +1,28 @@
-"""Check a request to forget a class, before any work is done on it."""
+"""The way of each request to forget a class: check it, edit a copy, and try the result.
 
+A public function calls :func:`check_forget_set` once. What it calls in turn takes the checked
+:class:`ForgetSet`, and neither checks it nor searches for the last layer again.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from unlearnkit.methods.classifier import check_model, like, logits
-from unlearnkit.methods.copying import evaluating
+from unlearnkit.methods.classifier import (
+    FORGOTTEN,
+    NotForgottenWarning,
+    check_model,
+    like,
+    logits,
+    predict,
+)
+from unlearnkit.methods.copying import Model, editable_copy, evaluating
+from unlearnkit.methods.last_layer import HeadName, locate_head
 
 
 class ForgetSet(NamedTuple):
@@ -17,6 +32,7 @@ class ForgetSet(NamedTuple):
     labels: Tensor
     forgotten: Tensor
     """For each of the model's classes, whether it is among the labels."""
+    head: HeadName
 
     def thinned(self, most: int | None) -> "ForgetSet":
         """The same request with at most this many images of each class, drawn at random."""
@@ -26,7 +42,11 @@ class ForgetSet(NamedTuple):
         rows = torch.cat(
             [order[self.labels[order] == each][:most] for each in self.labels.unique()]
         )
-        return ForgetSet(self.images[rows], self.labels[rows], self.forgotten)
+        return self.take(rows)
+
+    def take(self, rows: Tensor) -> "ForgetSet":
+        """The same request with only these images."""
+        return self._replace(images=self.images[rows], labels=self.labels[rows])
 
 
 @torch.inference_mode(False)
@@ -35,7 +55,8 @@ def check_forget_set(model: nn.Module, images: Any, labels: Any) -> ForgetSet:
     check_model(model)
     images = like(model, check_images(images))
     labels = _check_labels(labels, len(images)).to(images.device)
-    classes = _count_classes(model, images[:2])
+    head = locate_head(model, images[:2], checked_logits)  # one pass serves both
+    classes = head.classes
     outside = labels[(labels < 0) | (labels >= classes)]
     if len(outside):
         raise ValueError(
@@ -49,7 +70,39 @@ def check_forget_set(model: nn.Module, images: Any, labels: Any) -> ForgetSet:
             "images of the classes to forget."
         )
     # Autograd refuses tensors that were made in inference mode, and takes their copies.
-    return ForgetSet(images.clone() if images.is_inference() else images, labels.clone(), forgotten)
+    images = images.clone() if images.is_inference() else images
+    return ForgetSet(images, labels.clone(), forgotten, head)
+
+
+def unlearned(
+    method: str,
+    edit: Callable[[Any, ForgetSet], Any],
+    model: Model,
+    request: ForgetSet,
+    seed: int,
+    *,
+    tried: int = 128,
+) -> Model:
+    """The model that ``edit`` makes of a copy, which it gets in evaluation mode and with the seed.
+
+    It is then ``tried`` on up to so many images, to raise if it is no longer a number, and to warn
+    if it still knows the class. Harm to other classes cannot be seen without their images.
+    """
+    with editable_copy(model, seed) as copy:
+        result: Model = edit(copy, request)
+    stride = math.ceil(len(request.images) / tried)
+    outputs = predict(result, request.images[::stride])
+    if outputs.isnan().any() or outputs.isposinf().any():
+        raise FloatingPointError(f"{method} diverged: its model predicts NaN. Lower learning_rate.")
+    still = (outputs.argmax(dim=1) == request.labels[::stride]).float().mean().item()
+    if still > FORGOTTEN:
+        warnings.warn(
+            f"{method} did not forget: the new model still gets {still:.0%} of the forget images "
+            "right. Raise learning_rate, or use another recipe or method.",
+            NotForgottenWarning,
+            stacklevel=3,
+        )
+    return result
 
 
 def _as_tensor(name: str, values: Any, remedy: str) -> Tensor:
@@ -101,7 +154,8 @@ def _check_labels(given: Any, count: int) -> Tensor:
     return labels.long().expand(count)
 
 
-def _count_classes(model: nn.Module, images: Tensor) -> int:
+def checked_logits(model: nn.Module, images: Tensor) -> Tensor:
+    """The model's output for a few images, if it can take them and makes logits of them."""
     try:
         with evaluating(model), torch.no_grad():
             output = logits(model, images)
@@ -118,4 +172,4 @@ def _count_classes(model: nn.Module, images: Tensor) -> int:
         )
     if output.isnan().any() or output.isposinf().any():
         raise ValueError("The model predicts NaN before any edit. Check its weights, or reload it.")
-    return output.shape[1]
+    return output

@@ -1,96 +1,138 @@
 """A classifier as features and a last layer, which is found by running it, whatever its name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checksums import checksum
-from unlearnkit.methods.classifier import predict, refuse_script
+from unlearnkit.methods.classifier import hooked, predict, refuse_script
 
 Head = nn.Linear | nn.Conv2d
 """A last layer. A convolution is one if its output is then averaged over the image."""
 
 
-def find_head(model: nn.Module, images: Tensor, *, exact: bool = False) -> Head | None:
-    """The layer that makes the model's logits, or ``None`` if there is no such layer.
+class HeadName(NamedTuple):
+    """Where the last layer is, in a model or in any copy of it."""
 
-    That is the last one to run whose output is the model's. Failing that, and unless ``exact``, it
-    is the last whose output picks the same classes, as before a softmax or a temperature.
+    classes: int
+    """The number of the model's logits."""
+    name: str | None = None
+    """``None`` if no layer makes the logits."""
+    exact: bool = False
+    """Whether its output is the model's, with no softmax or the like in between."""
+
+    def of(self, model: nn.Module) -> Head:
+        """The layer itself, for work that cannot do without one."""
+        if self.name is None:
+            refuse_script(model, "This needs the model's last layer")
+            raise ValueError(
+                "This needs the model's last layer, and no nn.Linear or nn.Conv2d makes its "
+                "logits. End the model in one, or use another method."
+            )
+        return cast(Head, model.get_submodule(self.name))
+
+
+def locate_head(model: nn.Module, images: Tensor, run: Callable[..., Tensor] = predict) -> HeadName:
+    """Search for the layer that makes the model's logits.
+
+    That is the last one to run whose output is the model's. Failing that, it is the last whose
+    output picks the same classes, as before a softmax or a temperature. ``run(model, images)``
+    makes the pass that is watched.
     """
-    calls: list[tuple[Head, Tensor]] = []
-    hooks = [
-        layer.register_forward_hook(lambda layer, _, out: calls.append((layer, pool(out).clone())))
-        for layer in model.modules()
-        if isinstance(layer, Head) and isinstance(layer.weight, nn.Parameter)
-    ]
-    try:
-        output = predict(model, images[:4])
-    finally:
-        for hook in hooks:
-            hook.remove()
-    last = [(layer, out) for layer, out in reversed(calls) if out.shape == output.shape]
-    last = [(layer, out) for layer, out in last if len(layer.weight) == output.shape[1]]
-    same = [layer for layer, out in last if torch.allclose(out.to(output), output, atol=1e-5)]
-    if exact:  # under autocast, the layer alone would compute in another precision
-        return next((each for each in same if dict(last)[each].dtype == each.weight.dtype), None)
-    if same:
-        return same[0]
+    images = images[:4]
+    made: list[tuple[Head, Tensor]] = []
 
-    def matters(layer: Head) -> bool:
-        """On a few images of one class, an auxiliary layer can pick that class by chance."""
+    def note(layer: Head, _: object, out: Tensor) -> None:
+        if isinstance(layer.weight, nn.Parameter):  # one that is computed cannot be edited
+            made.append((layer, pool(out).clone()))
+
+    with hooked(model, Head, note):
+        output = run(model, images)
+    classes = output.shape[1]
+    names = {layer: name for name, layer in model.named_modules()}
+    fitting = []
+    for layer, out in reversed(made):
+        if out.shape == output.shape and len(layer.weight) == classes:
+            if out.to(output).allclose(output, atol=1e-5):
+                # Under autocast, the layer alone would compute in another precision.
+                return HeadName(classes, names[layer], exact=out.dtype == layer.weight.dtype)
+            if out.argmax(1).equal(output.argmax(1)):
+                fitting.append(layer)
+    # On a few images of one class, an auxiliary layer can pick that class by chance.
+    for layer in fitting:
         with layer.register_forward_hook(lambda _, __, out: -out):
-            return not predict(model, images[:4]).equal(output)
+            if not predict(model, images).equal(output):
+                return HeadName(classes, names[layer])
+    return HeadName(classes)
 
-    alike = (layer for layer, out in last if out.argmax(1).equal(output.argmax(1)))
-    return next(filter(matters, alike), None)
+
+def find_head(model: nn.Module, images: Tensor) -> Head | None:
+    """The layer that makes the model's logits, if there is one."""
+    head = locate_head(model, images)
+    return None if head.name is None else head.of(model)
 
 
 def require_head(model: nn.Module, images: Tensor) -> Head:
-    """As :func:`find_head`, for work that cannot do without one."""
-    head = find_head(model, images)
-    if head is None:
-        refuse_script(model, "This needs the model's last layer")
-        raise ValueError(
-            "This needs the model's last layer, and no nn.Linear or nn.Conv2d makes its logits. "
-            "End the model in one, or use another method."
-        )
-    return head
+    """The layer that makes the model's logits, of which there must be one."""
+    return locate_head(model, images).of(model)
+
+
+def bias_of(head: Head) -> Tensor:
+    """A last layer's bias. One that has none is given zeros, so that a logit can be lowered."""
+    if head.bias is None:
+        head.bias = nn.Parameter(head.weight.new_zeros(len(head.weight)))
+    return head.bias
 
 
 def check_one_head(model: nn.Module, pair: Tensor, classes: int) -> None:
     """Raise if a second layer makes logits too, since sealing the first would leave the class."""
-
-    def without(layer: nn.Module) -> Tensor:
-        with layer.register_forward_hook(lambda _, __, out: torch.zeros_like(out)):
-            return predict(model, pair)
-
-    layers = [each for each in model.modules() if isinstance(each, Head)]
-    layers = [each for each in layers if len(each.weight) == classes]
-    # With its one head silenced, a model says the same of both images. A spare one has no say.
-    silenced = list(map(without, layers))
+    silenced = []  # for each layer with an output for each class, the logits without it
+    for layer in model.modules():
+        if isinstance(layer, Head) and len(layer.weight) == classes:
+            with layer.register_forward_hook(lambda _, __, out: torch.zeros_like(out)):
+                silenced.append(predict(model, pair))
+    # With its one head silenced, a model says the same of both images.
     has_head = any(one.allclose(other, equal_nan=True) for one, other in silenced)
-    has_spare = len(layers) > 1 and any(map(predict(model, pair).equal, silenced))
-    if layers and (has_spare or not has_head):
+    has_spare = False
+    if len(silenced) > 1:  # a spare head is one whose silence changes nothing
+        usual = predict(model, pair)
+        has_spare = any(each.equal(usual) for each in silenced)
+    if silenced and (has_spare or not has_head):
         raise ValueError(
             "The logits are not those of one last layer, as when a model has two heads, so a "
             "class could come back by the other. Give the model with one head, and no spare one."
         )
 
 
+def layer_inputs(
+    model: nn.Module,
+    layers: Iterable[nn.Module],
+    images: Tensor,
+    summary: Callable[[Tensor], Tensor] = torch.clone,
+) -> dict[nn.Module, Tensor]:
+    """A ``summary`` of what each layer is given. Of several calls in a pass, the last counts."""
+    latest: dict[nn.Module, Tensor] = {}
+    passes: list[dict[nn.Module, Tensor]] = []
+
+    def note(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
+        latest[layer] = summary(given[0])
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(note))
+        hooks.enter_context(model.register_forward_hook(lambda *_: passes.append(dict(latest))))
+        predict(model, images)
+    return {layer: torch.cat([each[layer] for each in passes]) for layer in latest}
+
+
 def head_inputs(model: nn.Module, head: Head, images: Tensor) -> Tensor:
     """What the last layer is given for each image: the model's *features*."""
-    seen: list[Tensor] = []
-    kept: list[Tensor] = []
-    with (
-        head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone())),
-        # A layer may run more than once in a pass. Keep the last call of each.
-        model.register_forward_hook(lambda *_: kept.append(seen[-1])),
-    ):
-        predict(model, images)
-    return torch.cat(kept).to(head.weight.dtype)
+    return layer_inputs(model, [head], images)[head].to(head.weight.dtype)
 
 
 def head_logits(head: Head, features: Tensor) -> Tensor:
@@ -139,15 +181,17 @@ class LastLayer(nn.Module):
         return head_logits(self.head, self.features(images))
 
 
+def as_last_layer(model: nn.Module, head: Head) -> LastLayer:
+    """The model as its features, and a copy of the ``head`` that makes its logits of them."""
+    view = LastLayer(Features(partial(head_inputs, model, head)), deepcopy(head))
+    view.multi_label, view.rectified = is_multi_label(model), getattr(model, "rectified", False)
+    return view
+
+
 def last_layer_of(model: nn.Module, images: Tensor) -> tuple[str, LastLayer] | None:
     """The name of the layer that makes a model's logits, and the model as a :class:`LastLayer`."""
-    head = find_head(model, images[:1], exact=True)
-    if head is None:
-        return None
-    name = next(name for name, layer in model.named_modules() if layer is head)
-    seen = LastLayer(Features(partial(head_inputs, model, head)), deepcopy(head))
-    seen.multi_label, seen.rectified = is_multi_label(model), getattr(model, "rectified", False)
-    return name, seen
+    head = locate_head(model, images[:1])
+    return (str(head.name), as_last_layer(model, head.of(model))) if head.exact else None
 
 
 def is_multi_label(model: nn.Module) -> bool:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import POSITIVE, Range
+from unlearnkit.methods.classifier import one_pass, sample_losses
 from unlearnkit.methods.copying import Model, copy_of
 from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, parameters_of, sized
 from unlearnkit.methods.hif import check_importances
@@ -63,6 +64,19 @@ def ssd(
             stacklevel=2,
         )
     return unlearned
+
+
+def dampen(
+    model: nn.Module,
+    forget: tuple[Tensor, Tensor],
+    everything: tuple[Tensor, Tensor],
+    batch_size: int,
+    **settings: float,
+) -> None:
+    """Apply :func:`ssd` to a classifier, in place. Each set is its inputs and their labels."""
+    part = batch_importance(model, one_pass(*forget, batch_size), sample_losses)
+    whole = batch_importance(model, one_pass(*everything, batch_size), sample_losses)
+    model.load_state_dict(ssd(model, part, whole, **settings).state_dict())
 
 
 def batch_importance(

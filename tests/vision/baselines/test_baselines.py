@@ -137,7 +137,7 @@ def test_unsir_and_zsu_learn_from_noise_alone(cnn, twos, monkeypatch, method, ta
     assert not vector(real).equal(vector(cnn))
     seen = []
     monkeypatch.setattr(
-        finetuning.SGD, "fit", lambda *arguments: seen.extend(arguments[3].tolist())
+        finetuning.SGD, "fit", lambda _, model, x, labels: seen.extend(labels.tolist()) or model
     )
     vision.forget(cnn, *twos, method=method)
     assert set(seen) == taught
@@ -148,6 +148,9 @@ def test_drift_is_the_listing_at_a_learning_rate_of_zero(cnn, twos):
     listing = clue(cnn, *twos, recipe="listing", learning_rate=0, seed=3)
     torch.testing.assert_close(drifted.state_dict(), listing.state_dict())
     assert vector(drifted).equal(vector(cnn))
+    assert not vision.forget(cnn, *twos, method="drift", seed=3, epochs=1)(twos[0]).equal(
+        drifted(twos[0])
+    )
     assert not drifted(twos[0]).allclose(cnn(twos[0]))
 
 
@@ -220,3 +223,24 @@ def test_esc_gives_the_logits_of_projected_features(cnn, digits, twos):
     x = digits.test.images
     wanted = cnn.head(vision.features(cnn, x) @ kept @ kept.T)
     assert vision.forget(cnn, *twos, method="esc", share=0.05)(x).allclose(wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("keyword", ["retained", "retain"])
+def test_a_function_that_asks_for_retain_takes_either_keyword(cnn, digits, twos, keyword):
+    rest, seen = digits.train[digits.train.labels != 2], []
+
+    def mine(model, forget, retain):
+        seen.extend([forget.labels, retain])
+        return model
+
+    vision.forget(cnn, *twos, method=mine, **{keyword: rest})
+    assert seen[0].equal(twos[1])
+    assert seen[1] is rest
+    with pytest.raises(ValueError, match=r"mine needs .* retained="):
+        vision.forget(cnn, *twos, method=mine)
+
+
+@pytest.mark.parametrize("method", ["scrub", "fine-tune", "ssd"])
+def test_a_method_with_retained_images_refuses_a_wrong_setting(cnn, digits, twos, method):
+    with pytest.raises(ValueError, match="Did you mean 'batch_size'"):
+        vision.forget(cnn, *twos, method=method, retained=digits.train, batchsize=8)

@@ -4,29 +4,28 @@ import torch
 from torch import nn
 
 from unlearnkit._core.checks import COUNT
-from unlearnkit._core.progress import progress
-from unlearnkit.methods.classifier import shuffled_batches
+from unlearnkit.methods.classifier import shuffled_epochs
 from unlearnkit.methods.forget_set import ForgetSet
-from unlearnkit.methods.last_layer import require_head
+from unlearnkit.methods.last_layer import bias_of
 
 
 @torch.no_grad()
-def drift(model: nn.Module, request: ForgetSet, *, epochs: int = 5, batch_size: int = 32) -> None:
+def drift(
+    model: nn.Module, request: ForgetSet, *, epochs: int = 5, batch_size: int = 32
+) -> nn.Module:
     """Learning rate 0 in training mode: no weight moves, but BatchNorm's statistics do."""
     COUNT.check("epochs", epochs)
     COUNT.check("batch_size", batch_size)
-    order = torch.Generator().manual_seed(torch.initial_seed())
     model.train()
     if next(model.buffers(), None) is not None:  # or there is nothing that could move
-        for _ in progress(range(epochs), "Drifting"):
-            for rows in shuffled_batches(len(request.images), batch_size, order):
+        for batches in shuffled_epochs(len(request.images), batch_size, epochs):
+            for rows in batches:
                 model(request.images[rows])
+    return model
 
 
 @torch.no_grad()
-def mask_output(model: nn.Module, request: ForgetSet) -> None:
+def mask_output(model: nn.Module, request: ForgetSet) -> nn.Module:
     """Set the class's logit to −∞, through its bias. Each weight that knows the class is kept."""
-    head = require_head(model, request.images)
-    if head.bias is None:
-        head.bias = nn.Parameter(head.weight.new_zeros(len(head.weight)))
-    head.bias[request.forgotten] = -torch.inf
+    bias_of(request.head.of(model))[request.forgotten] = -torch.inf
+    return model

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range, check_flag
-from unlearnkit._core.progress import progress
 from unlearnkit.methods import classifier
 from unlearnkit.methods.classifier import BATCH, Descent, logits, predict
 from unlearnkit.methods.forget_set import ForgetSet
-from unlearnkit.methods.last_layer import head_logits, require_head
+from unlearnkit.methods.last_layer import head_logits
 from unlearnkit.methods.noise import add_noise
 
 
@@ -39,31 +38,34 @@ class SGD:
         count: int,
         loss: Callable[[Tensor], Tensor],
         mask: dict[str, Tensor] | None = None,
-    ) -> None:
+        order: torch.Generator | None = None,
+    ) -> nn.Module:
         """Minimise ``loss(rows)`` over batches of the rows 0 to ``count`` − 1."""
         descent = Descent(model, self.learning_rate)
-        order = torch.Generator().manual_seed(torch.initial_seed())
         model.train(self.train_mode)
-        for _ in progress(range(self.epochs), "Unlearning"):
-            for rows in classifier.shuffled_batches(count, self.batch_size, order):
+        for batches in classifier.shuffled_epochs(count, self.batch_size, self.epochs, order):
+            for rows in batches:
                 descent.step(loss(rows), mask)
+        return model
 
-    def fit(self, model: nn.Module, images: Tensor, labels: Tensor) -> None:
+    def fit(self, model: nn.Module, images: Tensor, labels: Tensor) -> nn.Module:
         """Teach the model to give these images these labels."""
-        self.descend(
+        return self.descend(
             model, len(images), lambda r: cross_entropy(logits(model, images[r]), labels[r])
         )
 
 
-def gradient_ascent(model: nn.Module, request: ForgetSet, sgd: SGD) -> None:
+def gradient_ascent(model: nn.Module, request: ForgetSet, sgd: SGD) -> nn.Module:
     """GA: climb the training loss on the forget images (the supplement's eq. 1)."""
-    images, labels, _ = request
-    sgd.descend(model, len(images), lambda r: -cross_entropy(logits(model, images[r]), labels[r]))
+    images, labels = request.images, request.labels
+    return sgd.descend(
+        model, len(images), lambda r: -cross_entropy(logits(model, images[r]), labels[r])
+    )
 
 
 def random_labels(
     model: nn.Module, request: ForgetSet, sgd: SGD, mask: dict[str, Tensor] | None = None
-) -> None:
+) -> nn.Module:
     """RL: each time that an image is seen, give it one of the retained labels at random."""
     retained = (~request.forgotten).nonzero()[:, 0]
 
@@ -71,18 +73,17 @@ def random_labels(
         wrong = retained[torch.randint(len(retained), rows.shape)]
         return cross_entropy(logits(model, request.images[rows]), wrong)
 
-    sgd.descend(model, len(request.images), loss, mask)
+    return sgd.descend(model, len(request.images), loss, mask)
 
 
-def salun(model: nn.Module, request: ForgetSet, sgd: SGD, *, share: float = 0.5) -> None:
+def salun(model: nn.Module, request: ForgetSet, sgd: SGD, *, share: float = 0.5) -> nn.Module:
     """SalUn (Fan et al., 2024): RL on the ``share`` of weights with the largest forget gradient."""
     FRACTION.check("share", share)
-    gradients = classifier.mean_gradient(model, request.images, request.labels)
-    mask = classifier.largest({name: values.abs() for name, values in gradients.items()}, share)
-    random_labels(model, request, sgd, mask)
+    mask = classifier.salient_weights(model, request.images, request.labels, share)
+    return random_labels(model, request, sgd, mask)
 
 
-def delete(model: nn.Module, request: ForgetSet, sgd: SGD) -> None:
+def delete(model: nn.Module, request: ForgetSet, sgd: SGD) -> nn.Module:
     """DELETE (Zhou et al., 2025): learn the original's answers, with the class masked out."""
     answers = predict(model, request.images).masked_fill(request.forgotten, -torch.inf)
     target = answers.softmax(dim=1)
@@ -91,12 +92,12 @@ def delete(model: nn.Module, request: ForgetSet, sgd: SGD) -> None:
         student = logits(model, request.images[rows]).nan_to_num(torch.nan, neginf=-30)
         return cross_entropy(student, target[rows])  # KL(teacher ‖ student), plus a constant
 
-    sgd.descend(model, len(request.images), loss)
+    return sgd.descend(model, len(request.images), loss)
 
 
-def boundary_expanding(model: nn.Module, request: ForgetSet, sgd: SGD) -> None:
+def boundary_expanding(model: nn.Module, request: ForgetSet, sgd: SGD) -> nn.Module:
     """BE (Chen et al., 2023): add an output, teach the images to go there, and take it away."""
-    head = require_head(model, request.images)
+    head = request.head.of(model)
     spare = copy.deepcopy(head).requires_grad_()  # of the right kind; its first output is used
     spare.reset_parameters()
     features: list[Tensor] = []
@@ -108,11 +109,12 @@ def boundary_expanding(model: nn.Module, request: ForgetSet, sgd: SGD) -> None:
 
     with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0])):
         sgd.descend(nn.ModuleList([model, spare]), len(request.images), loss)
+    return model
 
 
 def boundary_shrinking(
     model: nn.Module, request: ForgetSet, sgd: SGD, *, epsilon: float = 0.1
-) -> None:
+) -> nn.Module:
     """BS (Chen et al., 2023): relabel each image as the class across its nearest boundary.
 
     One FGSM step of size ``epsilon`` looks for that class. If the step does not cross a boundary,
@@ -125,10 +127,12 @@ def boundary_shrinking(
         (slope,) = torch.autograd.grad(cross_entropy(logits(model, images), truth), images)
         answers = predict(model, (part + epsilon * slope.sign()).clamp(0, 1))
         nearest.append(answers.masked_fill(request.forgotten, -torch.inf).argmax(dim=1))
-    sgd.fit(model, request.images, torch.cat(nearest))
+    return sgd.fit(model, request.images, torch.cat(nearest))
 
 
-def lipschitz(model: nn.Module, request: ForgetSet, sgd: SGD, *, deviation: float = 0.5) -> None:
+def lipschitz(
+    model: nn.Module, request: ForgetSet, sgd: SGD, *, deviation: float = 0.5
+) -> nn.Module:
     """LU (Foster et al., 2024): flatten the model between each image and a noised copy (eq. 2).
 
     The copy's output is a fixed target in each step, and is not itself pulled.
@@ -144,4 +148,4 @@ def lipschitz(model: nn.Module, request: ForgetSet, sgd: SGD, *, deviation: floa
         run: Tensor = (clean - noised).flatten(1).norm(dim=1)
         return (rise / run.clamp(min=1e-8)).mean()
 
-    sgd.descend(model, len(request.images), loss)
+    return sgd.descend(model, len(request.images), loss)

@@ -17,7 +17,7 @@ from unlearnkit._core.progress import progress
 from unlearnkit.methods import classifier
 from unlearnkit.methods.copying import trainable
 from unlearnkit.methods.forget_set import ForgetSet
-from unlearnkit.methods.last_layer import head_inputs, pool, require_head
+from unlearnkit.methods.last_layer import head_inputs, pool
 
 MEMORY_LIMIT = 2**28  # numbers in IU's V
 RANK = 32  # rows of SFU's
@@ -30,10 +30,10 @@ def influence(
     learning_rate: float,
     damping: float = 1.0,
     samples: int = 128,
-) -> None:
+) -> nn.Module:
     """IU (Jia et al., 2023): H is the empirical Fisher matrix of up to ``samples`` images, + λI."""
     _check(learning_rate, damping, samples)
-    images, labels, _ = request
+    images, labels = request.images, request.labels
     weights = trainable(model)
     size = sum(weight.numel() for weight in weights.values())
     rows = torch.randperm(len(images))[: max(1, min(samples, MEMORY_LIMIT // size))]
@@ -46,6 +46,7 @@ def influence(
     for i, row in enumerate(progress(rows.split(1), "Gradients")):
         factor[i] = slope(row) / len(rows) ** 0.5
     _add(weights, learning_rate * solve(factor, damping, slope(slice(None))))
+    return model
 
 
 def source_free(
@@ -55,14 +56,14 @@ def source_free(
     learning_rate: float,
     damping: float = 1.0,
     samples: int = 2000,
-) -> None:
+) -> nn.Module:
     """SFU (Ahmed et al., 2025), on the last layer, in which any classifier is linear.
 
     H is fitted to the changes of the forget loss under ``samples`` pairs of perturbations.
     ``damping`` is in units of H's mean eigenvalue. The paper's final noise is left out.
     """
     _check(learning_rate, damping, samples)
-    head = require_head(model, request.images)
+    head = request.head.of(model)
     features = head_inputs(model, head, request.images).cpu().double()  # Apple's MPS has no float64
     weights = dict(head.named_parameters())
     start = parameters_to_vector(weights.values()).detach().cpu().double()
@@ -81,6 +82,7 @@ def source_free(
     mean_eigenvalue = max(float(factor.square().sum()) / len(start), 1e-12)
     slope = torch.func.grad(loss)(start)
     _add(weights, learning_rate * solve(factor, damping * mean_eigenvalue, slope))
+    return model
 
 
 def fit_hessian(steps: Tensor, curvatures: Tensor) -> Tensor:

@@ -5,11 +5,11 @@ from torch import nn
 
 from unlearnkit._core.checks import FRACTION
 from unlearnkit.methods.forget_set import ForgetSet
-from unlearnkit.methods.last_layer import head_inputs, pool, require_head
+from unlearnkit.methods.last_layer import head_inputs, pool
 
 
 @torch.no_grad()
-def erase_space(model: nn.Module, request: ForgetSet, *, share: float) -> None:
+def erase_space(model: nn.Module, request: ForgetSet, *, share: float) -> nn.Module:
     """Blind the last layer to the directions along which the forget images' features are largest.
 
     They are the first singular vectors of those features, and ``share`` of all the directions: the
@@ -17,9 +17,10 @@ def erase_space(model: nn.Module, request: ForgetSet, *, share: float) -> None:
     last layer, which gives the same logits, and which no attacker can simply take off again.
     """
     FRACTION.check("share", share)
-    head = require_head(model, request.images)
+    head = request.head.of(model)
     features = pool(head_inputs(model, head, request.images)).float()
     count = max(1, int(share * features.shape[1]))
     erased = torch.linalg.svd(features, full_matrices=False)[2][:count].to(head.weight)
     rows = head.weight.flatten(1)
     head.weight -= (rows @ erased.T @ erased).view_as(head.weight)
+    return model

@@ -33,19 +33,19 @@ def synthesise(model: nn.Module, request: ForgetSet, labels: Tensor, steps: int)
     return torch.cat(made)
 
 
-def unsir(model: nn.Module, request: ForgetSet, sgd: SGD, *, steps: int = 20) -> None:
+def unsir(model: nn.Module, request: ForgetSet, sgd: SGD, *, steps: int = 20) -> nn.Module:
     """UNSIR's impair step (Tarun et al., 2024): teach the class's label for its opposite.
 
     The method's repair step needs retain data, so the supplement leaves it out, and so do we.
     """
     labels = request.forgotten.nonzero()[:, 0].repeat(32)
     noise = synthesise(model, request, labels, steps)
-    sgd.fit(model, noise.repeat(8, 1, 1, 1), labels.repeat(8))
+    return sgd.fit(model, noise.repeat(8, 1, 1, 1), labels.repeat(8))
 
 
-def zero_shot(model: nn.Module, request: ForgetSet, sgd: SGD, *, steps: int = 20) -> None:
+def zero_shot(model: nn.Module, request: ForgetSet, sgd: SGD, *, steps: int = 20) -> nn.Module:
     """ZSU's min-max variant (Chundawat et al., 2023): UNSIR, with noise as the retain data too."""
     counts = torch.where(request.forgotten, 32, 8)
     labels = torch.arange(len(counts), device=counts.device).repeat_interleave(counts)
     noise = synthesise(model, request, labels, steps)
-    sgd.fit(model, noise.repeat(4, 1, 1, 1), labels.repeat(4))
+    return sgd.fit(model, noise.repeat(4, 1, 1, 1), labels.repeat(4))

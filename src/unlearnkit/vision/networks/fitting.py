@@ -1,9 +1,9 @@
 """The training loop, which can be interrupted and taken up again, with its schedule and steps."""
 
-from contextlib import ExitStack
+import math
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +18,14 @@ from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import (
     MOMENTUM,
     gradient,
+    hooked,
     like,
     logits,
     predict,
     shuffled_batches,
 )
 from unlearnkit.methods.copying import trainable
+from unlearnkit.methods.descent import one_cycle
 
 FORMAT = "unlearnkit-checkpoint"
 
@@ -62,10 +64,10 @@ class Schedule:
     def factor(self, epoch: int, through: float) -> float:
         """What multiplies the rates at a step that lies ``through`` (0 to 1) this epoch."""
         if self.shape == "one-cycle":
-            done = (epoch + through) / self.epochs
-            return min(done / 0.1, (1 - done) / 0.9)
+            return one_cycle((epoch + through) / self.epochs)
         if self.shape == "steps":
-            return 0.1 ** ((epoch >= self.epochs // 2) + (epoch >= self.epochs * 3 // 4))
+            drops = (epoch >= self.epochs // 2) + (epoch >= self.epochs * 3 // 4)
+            return 0.1**drops
         return 1.0
 
     def augment(self, images: Tensor, epoch: int, generator: torch.Generator) -> Tensor:
@@ -128,7 +130,7 @@ def fit(
 
     by_muon = normalised(model, inputs[:2] / 255) if schedule.muon_rate else set()
     model.train()
-    steps = -(-len(labels) // schedule.batch_size)
+    steps = math.ceil(len(labels) / schedule.batch_size)
     total, done = schedule.epochs * steps, first * steps
     with progress(None, "Training", total=total, initial=done, unit="step", delay=5) as bar:
         for epoch in range(first, schedule.epochs):
@@ -147,29 +149,22 @@ def fit(
                     )
                 factor = schedule.factor(epoch, (step + 0.5) / steps)
                 for name, slope in gradient(model, loss).items():
-                    _update(weights[name], slope, velocity[name], schedule, factor, name in by_muon)
+                    weight = weights[name]
+                    _update(weight, slope, velocity[name], schedule, factor, weight in by_muon)
                 bar.set_postfix(epoch=epoch + 1, loss=f"{loss.item():.3f}", refresh=False)
                 bar.update()
             if checkpoint:
                 envelope.write(checkpoint, FORMAT, state, {"epochs": str(epoch + 1)})
 
 
-def normalised(model: nn.Module, images: Tensor) -> set[str]:
+def normalised(model: nn.Module, images: Tensor) -> set[Tensor]:
     """The weights of the convolutions that feed a BatchNorm. Only those can take Muon's steps."""
-    made: dict[int, tuple[str, Tensor]] = {}
-    read: list[Tensor] = []
-
-    def note(name: str, _layer: nn.Module, _inputs: object, output: Tensor) -> None:
-        made[id(output)] = name, output  # the output is held, so that its id stays its
-
-    with ExitStack() as hooks:
-        for name, layer in model.named_modules():
-            if isinstance(layer, _BatchNorm):
-                hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: read.append(x[0])))
-            elif isinstance(layer, nn.Conv2d):
-                hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+    calls: list[Any] = []  # which holds each tensor, so that its id stays its own
+    with hooked(model, nn.Conv2d | _BatchNorm, lambda *call: calls.append(call)):
         predict(model, images)
-    return {f"{made[id(each)][0]}.weight" for each in read if id(each) in made}
+    read = {id(given[0]) for layer, given, _ in calls if isinstance(layer, _BatchNorm)}
+    feeding = [layer for layer, _, made in calls if id(made) in read]
+    return {layer.weight for layer in feeding if isinstance(layer, nn.Conv2d)}
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unlearnkit._core.checks import changed, check_choice
 from unlearnkit._core.checksums import Fingerprints
@@ -167,25 +167,36 @@ def fine_tune(model: Model, retained: Split, *, seed: int = 0, **changes: Any) -
     Warns:
         UserWarning: The copy lost over 10 points of accuracy on the retained images.
     """
+    check_retained(retained)
+    with editable_copy(model, seed) as copy:
+        return tune(copy, retained, seed, changes)
+
+
+def check_retained(retained: Split) -> None:
+    """Raise unless these are images to train on."""
     if not isinstance(retained, Split) or len(retained) < 2:
         raise ValueError(
-            "retained must be a Split of two images or more, as in "
+            "retained must be a Split of two images or more, of the other classes, as in "
             f"data.train[data.train.labels != 2]; got {retained!r:.60}."
         )
+
+
+def tune(model: Model, retained: Split, seed: int, changes: dict[str, Any]) -> Model:
+    """:func:`fine_tune`, in place."""
     some = retained.sample(256)
-    with editable_copy(model, seed) as copy:
-        filters = {name for name, weight in trainable(copy).items() if weight.ndim == 4}
-        robust = filters and filters <= normalised(copy, some.images[:2])
-        schedule = changed(_REPAIR if robust else _GENTLE, changes)
-        fit(copy, retained.pixels, retained.labels, schedule, seed, None)
-    before, after = (
-        (predict(each, some.images).argmax(1).cpu() == some.labels).float().mean()
-        for each in (model, copy)
-    )
-    if after < before - 0.1:
+
+    def accuracy() -> Tensor:
+        return (predict(model, some.images).argmax(1).cpu() == some.labels).float().mean()
+
+    before = accuracy()
+    filters = {weight for weight in trainable(model).values() if weight.ndim == 4}
+    robust = filters and filters <= normalised(model, some.images[:2])
+    schedule = changed(_REPAIR if robust else _GENTLE, changes)
+    fit(model, retained.pixels, retained.labels, schedule, seed, None)
+    if (after := accuracy()) < before - 0.1:
         warnings.warn(
             f"fine_tune took the accuracy on the retained images from {before:.0%} to {after:.0%}. "
             "Lower learning_rate and muon_rate, or take more epochs.",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return copy
+    return model

@@ -1,14 +1,13 @@
 """Attacks that need no picture of a class: each reads a detector for it off the weights."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.methods.classifier import predict
-from unlearnkit.methods.last_layer import Head, require_head
+from unlearnkit.methods.classifier import hooked, predict
+from unlearnkit.methods.last_layer import Head, HeadName, layer_inputs, locate_head
 from unlearnkit.vision.unlearning.stages import by_place, last_cuts
 
 ATTACKS = {
@@ -40,11 +39,13 @@ def found(own: Tensor, others: Tensor) -> float:
 
 
 @torch.no_grad()
-def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) -> dict[str, float]:
+def without_pictures(
+    model: nn.Module, label: int, own: Tensor, others: Tensor, *, last: HeadName | None = None
+) -> dict[str, float]:
     """What each of ``ATTACKS`` finds of the ``own`` images, or NaN if it does not apply.
 
     The images only score the attacks. ``others`` are of the other classes, and the last three
-    attacks may take 3% of those for the class.
+    attacks may take 3% of those for the class. Without ``last``, the last layer is searched for.
 
     - ``row_sum``: training with a softmax leaves the last layer's rows summing to nearly 0. So
       minus the sum of the others takes the lost row's place, and their mean bias that of its bias.
@@ -57,20 +58,22 @@ def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) 
 
     The last two try each block of the last stage, and read both its output and the last one's.
     """
-    head = require_head(model, own)
+    last = last or locate_head(model, own)
+    head = last.of(model)
     rows = head.weight.flatten(1).float()
     bias = rows.new_zeros(len(rows)) if head.bias is None else head.bias.float()
     stay = bias.isfinite()
     stay[label] = False
-    writers = last_writers(model, head, own)
+    spare = spare_directions(rows[stay])
+    writers = last_writers(model, last, own) if len(spare) else {}
     seen = [mean_inputs(model, {head, *writers}, images) for images in (own, others)]
 
     def along(directions: Tensor, place: nn.Module) -> float:
         both = torch.cat([directions, -directions]).cpu()
         return found(*(each[place] @ both.T for each in seen))
 
-    spare, top, hole = spare_directions(rows[stay]), [], []
-    for place, (layer, scale, _) in writers.items() if len(spare) else ():
+    top, hole = [], []
+    for place, (layer, scale, _) in writers.items():
         weight = scale[:, None, None] * layer.weight.reshape(*layer.weight.shape[:2], -1).float()
         strongest = torch.linalg.svd(spare @ weight.sum(dim=2), full_matrices=False)[0][:, :TRIES]
         top += [along(strongest.T @ spare, each) for each in (place, head)]
@@ -90,30 +93,18 @@ def without_pictures(model: nn.Module, label: int, own: Tensor, others: Tensor) 
 
 def mean_inputs(model: nn.Module, layers: Iterable[nn.Module], images: Tensor) -> dict[Any, Tensor]:
     """What each layer is given, averaged over the image. Of several calls in a pass, the last."""
-    latest: dict[nn.Module, Tensor] = {}
-    passes: list[dict[nn.Module, Tensor]] = []
-
-    def note(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
-        latest[layer] = by_place(given[0]).mean(dim=1).float().cpu()
-
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_pre_hook(note))
-        hooks.enter_context(model.register_forward_hook(lambda *_: passes.append(dict(latest))))
-        predict(model, images)
-    return {layer: torch.cat([each[layer] for each in passes]) for layer in latest}
+    return layer_inputs(model, layers, images, lambda x: by_place(x).mean(dim=1).float().cpu())
 
 
-def last_writers(model: nn.Module, head: Head, images: Tensor) -> dict[nn.Module, Writer]:
+def last_writers(model: nn.Module, last: HeadName, images: Tensor) -> dict[nn.Module, Writer]:
     """For each block of the last stage, the module that gets its output, and its last layer."""
     ran: list[Any] = []
-    with ExitStack() as hooks:
-        for layer in model.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear | nn.BatchNorm2d | nn.LayerNorm):
-                hooks.enter_context(layer.register_forward_hook(lambda at, *_: ran.append(at)))
+    kinds = nn.Conv2d | nn.Linear | nn.BatchNorm2d | nn.LayerNorm
+    with hooked(model, kinds, lambda layer, *_: ran.append(layer)):
         predict(model, images[:1])
+    head = last.of(model)
     ends: dict[nn.Module, list[Any]] = {head: ran[: ran.index(head)]}
-    cuts = {model.get_submodule(cut.start): cut for cut in last_cuts(model, images)}
+    cuts = {model.get_submodule(cut.start): cut for cut in last_cuts(model, images, last)}
     for place, given in mean_inputs(model, cuts, images[:1]).items():
         if given.shape[1] == head.weight.shape[1]:
             later = set(map(model.get_submodule, cuts[place].layers))

@@ -2,18 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import check_choice
-from unlearnkit.experiments.calling import Method, Offers, asked_for, call, check_call, name_of
-from unlearnkit.methods.classifier import check_outcome
-from unlearnkit.methods.clue import clue, get_recipe
-from unlearnkit.methods.copying import editable_copy
-from unlearnkit.methods.forget_set import ForgetSet, check_forget_set
+from unlearnkit._core.checks import changed, check_choice
+from unlearnkit.experiments.calling import Method, Offers, asked_for, call, name_of, offer, takes
+from unlearnkit.methods.clue import RECIPES, distil
+from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, unlearned
 from unlearnkit.vision.baselines import (
     controls,
     finetuning,
@@ -22,37 +20,41 @@ from unlearnkit.vision.baselines import (
     retaining,
     synthetic,
 )
+from unlearnkit.vision.baselines.finetuning import SGD
 from unlearnkit.vision.data.images import Split
-from unlearnkit.vision.unlearning.regrowth import regrow
+from unlearnkit.vision.networks.fitting import Schedule
+from unlearnkit.vision.unlearning.regrowth import regrow_blocks
 
-CLUE_RECIPES = {f"clue-{name}": name for name in ("dependable", "text", "listing", "code")}
-
-# The settings suit the shipped ResNet-20 for CIFAR-10, and 256 images.
-BASELINES: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
-    "ga": (finetuning.gradient_ascent, {"learning_rate": 8.7e-05, "epochs": 2}),
-    "rl": (finetuning.random_labels, {"learning_rate": 0.0001, "epochs": 2}),
-    "iu": (newton.influence, {"learning_rate": 23.0, "damping": 1000.0}),
-    "be": (finetuning.boundary_expanding, {"learning_rate": 6.5e-05, "epochs": 2}),
-    "bs": (finetuning.boundary_shrinking, {"learning_rate": 0.0001, "epochs": 2, "epsilon": 0.01}),
-    "lu": (finetuning.lipschitz, {"learning_rate": 7.6e-05, "epochs": 2, "deviation": 0.1}),
-    "unsir": (synthetic.unsir, {"learning_rate": 3.2e-06, "epochs": 2}),
-    "salun": (finetuning.salun, {"learning_rate": 0.0001, "epochs": 2, "share": 0.1}),
-    "zsu": (synthetic.zero_shot, {"learning_rate": 1e-05, "epochs": 2, "steps": 8}),
-    "delete": (finetuning.delete, {"learning_rate": 0.0001, "epochs": 2}),
-    "sfu": (newton.source_free, {"learning_rate": 0.021, "damping": 1.0}),
-    "esc": (projection.erase_space, {"share": 0.03}),
+# Each method's function, and the dataclass of any settings that are not keywords of the function.
+# The baselines' settings suit the shipped ResNet-20 for CIFAR-10, and 256 images.
+FUNCTIONS: dict[str, tuple[Callable[..., nn.Module], Any]] = {
+    "regrow": (regrow_blocks, None),
+    "clue-dependable": (distil, RECIPES["dependable"]),
+    "clue-text": (distil, RECIPES["text"]),
+    "clue-listing": (distil, RECIPES["listing"]),
+    "clue-code": (distil, RECIPES["code"]),
+    "ga": (finetuning.gradient_ascent, SGD(8.7e-05, epochs=2)),
+    "rl": (finetuning.random_labels, SGD(0.0001, epochs=2)),
+    "iu": (partial(newton.influence, learning_rate=23.0, damping=1000.0), None),
+    "be": (finetuning.boundary_expanding, SGD(6.5e-05, epochs=2)),
+    "bs": (partial(finetuning.boundary_shrinking, epsilon=0.01), SGD(0.0001, epochs=2)),
+    "lu": (partial(finetuning.lipschitz, deviation=0.1), SGD(7.6e-05, epochs=2)),
+    "unsir": (synthetic.unsir, SGD(3.2e-06, epochs=2)),
+    "salun": (partial(finetuning.salun, share=0.1), SGD(0.0001, epochs=2)),
+    "zsu": (partial(synthetic.zero_shot, steps=8), SGD(1e-05, epochs=2)),
+    "delete": (finetuning.delete, SGD(0.0001, epochs=2)),
+    "sfu": (partial(newton.source_free, learning_rate=0.021), None),
+    "esc": (partial(projection.erase_space, share=0.03), None),
+    "drift": (controls.drift, None),
+    "mask": (controls.mask_output, None),
+    "scrub": (retaining.scrubbing, retaining.SCRUB),
+    "fine-tune": (retaining.fine_tuning, Schedule(1, 1, 1)),  # it takes only the changes to this
+    "ssd": (retaining.dampening, None),
 }
-CONTROLS: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
-    "drift": (controls.drift, {}),
-    "mask": (controls.mask_output, {}),
-}
-WITH_RETAINED: dict[str, Callable[..., Any]] = {
-    "scrub": retaining.scrub,
-    "fine-tune": retaining.fine_tuning,
-    "ssd": retaining.dampening,
-}
-METHODS = ("regrow", *CLUE_RECIPES, *BASELINES, *CONTROLS)
-OFFERED = ("model", "images", "labels", "forget", "retain", "retained", "seed")
+CONTROLS = ("drift", "mask")
+WITH_RETAINED = {name: FUNCTIONS[name][0] for name in ("scrub", "fine-tune", "ssd")}
+METHODS = tuple(name for name in FUNCTIONS if name not in WITH_RETAINED)
+OFFERED = ("model", "images", "labels", "forget", "request", "seed")
 
 
 def forget(
@@ -79,84 +81,69 @@ def forget(
             control, ``"drift"`` or ``"mask"``; ``"scrub"``, ``"fine-tune"`` or ``"ssd"``, which
             need ``retained=``, a :class:`Split`; or :ref:`your own <add-a-method>`: a function of
             ``(model, images, labels)`` that returns a model. It gets copies, which it may edit,
-            and the ``seed`` if it has such a parameter.
+            and the ``seed`` if it has such a parameter. If it has one called ``retain`` or
+            ``retained``, give ``retained=`` for it.
         seed: Decides each random draw.
         settings: For CLUE, the fields of a ``Recipe``. For a baseline, the keywords of its
             function, and the fields of ``SGD`` if it takes one. Otherwise, the function's keywords.
     """
-    return resolve(method, settings)(model, images, labels, seed=seed)
+    return resolve(method, settings)(model, check_forget_set(model, images, labels), seed)
 
 
 def resolve(method: Method, settings: Mapping[str, Any]) -> Callable[..., nn.Module]:
-    """The method with its settings, checked, as a function of ``(model, images, labels, seed)``."""
-    settings = {name: value for name, value in settings.items() if name != "seed"}
-    if callable(method):
-        asked_for(method, OFFERED, settings)
-        return partial(_on_a_copy, name_of(method), partial(_yours, method, settings))
-    check_choice("method", method, (*METHODS, *WITH_RETAINED))
-    if method in WITH_RETAINED:
-        if "retained" not in settings:
-            raise ValueError(
-                f"{method} needs training images of the other classes. In Python, give them as "
-                "retained=, a vision.Split."
-            )
-        retaining.check_settings(WITH_RETAINED[method], settings)
-        return partial(WITH_RETAINED[method], **settings)
-    if method == "regrow":
-        if stale := {"learning_rate", "epochs"}.intersection(settings):
-            raise ValueError(
-                f"regrow, the default method, has no {min(stale)}. Leave it out, or name the "
-                "method that it is meant for, such as clue-dependable."
-            )
-        check_call(regrow, OFFERED[:3], settings)
-        return partial(regrow, **settings)
-    if method in CLUE_RECIPES:
-        return partial(clue, recipe=get_recipe(CLUE_RECIPES[method], **settings))
-    edit, tuned = (BASELINES | CONTROLS)[method]
-    arguments = _arguments(edit, tuned | settings)
+    """The method with its settings, checked, as a function of ``(model, request, seed)``.
 
-    def edited(copy: nn.Module, forget_set: ForgetSet, _: int) -> nn.Module:
-        edit(copy, forget_set, **arguments)
-        return copy
+    Each method, ours or yours, is a function that gets what its parameters name.
+    """
+    given = {name: value for name, value in settings.items() if name != "seed"}
+    function, keywords = (method, given) if callable(method) else _ours(method, given)
+    asks = {name for name in ("retain", "retained") if takes(function, name)}
+    if asks == {"retain"} and "retained" in keywords:
+        keywords["retain"] = keywords.pop("retained")
+    if not asks.issubset(keywords):
+        raise ValueError(
+            f"{name_of(method)} needs training images of the other classes. In Python, give them "
+            "as retained=, a vision.Split."
+        )
+    asked_for(function, OFFERED, keywords)
 
-    return partial(_on_a_copy, method, edited)
+    def edit(model: nn.Module, request: ForgetSet) -> Any:
+        images, labels = request.images, request.labels
+        offers: Offers = {
+            "model": lambda: model,
+            "images": images.clone,
+            "labels": labels.clone,
+            "forget": lambda: Split((images * 255).round().byte().cpu(), labels.cpu().clone()),
+            "request": lambda: request,
+            "seed": torch.initial_seed,  # which is the request's by now
+        }
+        return call(function, offers, keywords)
 
-
-def _on_a_copy(
-    name: str, edit: Callable[..., Any], model: nn.Module, *given: Any, seed: int
-) -> Any:
-    forget_set = check_forget_set(model, *given)
-    with editable_copy(model, seed) as student:
-        result = edit(student, forget_set, seed)
-    check_outcome(result, forget_set.images, forget_set.labels, name)
-    return result
+    # Hiding is so quick that trying it on 128 images would nearly double its cost.
+    tried = 16 if is_hiding(method, settings) else 128
+    return partial(unlearned, name_of(method), edit, tried=tried)
 
 
-def _yours(method: Any, settings: Any, model: nn.Module, forget_set: ForgetSet, seed: int) -> Any:
-    def missing() -> None:
-        raise ValueError(f"{name_of(method)} asks for the other classes' images. Give them too.")
-
-    images, labels, _ = forget_set
-    offers: Offers = {
-        "model": lambda: model,
-        "images": images.clone,
-        "labels": labels.clone,
-        "forget": lambda: Split((images * 255).round().byte().cpu(), labels.cpu().clone()),
-        "retain": missing,
-        "retained": missing,
-        "seed": lambda: seed,
-    }
-    return call(method, offers, settings)
+def is_hiding(method: Method, settings: Mapping[str, Any]) -> bool:
+    """Whether a method edits the last layer alone, and leaves the other classes' rows be."""
+    return method in ("clue-dependable", "mask") and settings.get("mask", "head") == "head"
 
 
-def _arguments(edit: Callable[..., None], settings: dict[str, Any]) -> dict[str, Any]:
-    """Check the settings' names, and gather those that belong to the optimiser."""
-    parameters = inspect.signature(edit).parameters
-    own = [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
-    shared = [field.name for field in fields(finetuning.SGD)] if "sgd" in parameters else []
-    for name in settings:
-        check_choice("setting", name, [*shared, *own, "seed"])
-    arguments = {name: settings[name] for name in own if name in settings}
-    if shared:
-        arguments["sgd"] = finetuning.SGD(**{n: settings[n] for n in shared if n in settings})
-    return arguments
+def _ours(name: str, settings: dict[str, Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """A name's function and its keywords. Settings that are fields of its dataclass go in there."""
+    check_choice("method", name, FUNCTIONS)
+    if name == "regrow" and (stale := {"learning_rate", "epochs"}.intersection(settings)):
+        raise ValueError(
+            f"regrow, the default method, has no {min(stale)}. Leave it out, or name the "
+            "method that it is meant for, such as clue-dependable."
+        )
+    function, group = FUNCTIONS[name]
+    parameters = inspect.signature(function).parameters.values()
+    own = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    fields = vars(group) if group else {}
+    for setting in settings:
+        check_choice("setting", setting, [*fields, *own])
+    changes = {field: settings.pop(field) for field in fields if field in settings}
+    if group:
+        group = changed(group, changes)  # which checks their values
+    return function, settings | offer(function, sgd=group, recipe=group, changes=changes)

@@ -4,6 +4,9 @@ Small edits to those blocks leave traces that a probe finds. Blocks that start f
 know little but what they are taught, which is the old model's view of the other classes.
 """
 
+import math
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -12,17 +15,19 @@ from torch.nn import functional
 
 from unlearnkit._core.checks import COUNT, FRACTION, Range
 from unlearnkit._core.progress import progress
-from unlearnkit.methods.classifier import MOMENTUM, check_outcome, in_batches, like
-from unlearnkit.methods.copying import Model, copy_of, editable_copy, evaluating, seeded
-from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images
+from unlearnkit.methods.classifier import MOMENTUM, in_batches, like
+from unlearnkit.methods.copying import Model, copy_of, seeded
+from unlearnkit.methods.descent import one_cycle
+from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images, unlearned
 from unlearnkit.methods.last_layer import Head, head_inputs, pool
 from unlearnkit.methods.perturbing import secret_generator
 from unlearnkit.vision.networks.fitting import muon_step, normalised
 from unlearnkit.vision.unlearning.detectors import last_writers, spare_directions
 from unlearnkit.vision.unlearning.repainting import gone_classes, painted_lessons, views
-from unlearnkit.vision.unlearning.rows import seal
+from unlearnkit.vision.unlearning.rows import seal_rows
 from unlearnkit.vision.unlearning.stages import Cut, last_blocks
 
+STEPS, IMITATION, BLINDING = 400, 3.0, 0.3
 TEMPERATURE = 2.0
 MUON_RATE, ADAM_RATE = 0.03, 0.01  # for the convolutions, and for everything else
 BATCH = 40
@@ -40,11 +45,16 @@ class Plan(NamedTuple):
     keep: float
     disguised: int
 
+    def but(self, given: Mapping[str, Any]) -> "Plan":
+        """This plan, but for those of its fields that are given, and are not ``None``."""
+        names = [name for name in self._fields if given.get(name) is not None]
+        return self._replace(**{name: given[name] for name in names})
 
-def plan_for(model: nn.Module, images: Tensor, classes: int) -> Plan:
+
+def plan_for(model: nn.Module, request: ForgetSet) -> Plan:
     """Many classes, or a large block, cannot be learned again from nothing in a few minutes."""
-    stage = last_blocks(model, images, 1)
-    if classes > 20 or BATCH * stage[0].work[1] > BATCH_WORK:
+    (cut,) = last_blocks(model, request.images, 1, request.head)
+    if len(request.forgotten) > 20 or BATCH * cut.work[1] > BATCH_WORK:
         return Plan(blocks=1, keep=0.7, disguised=2)
     return Plan(blocks=2, keep=0.0, disguised=0)
 
@@ -55,12 +65,12 @@ def regrow(
     labels: Tensor | int,
     *,
     lessons: Tensor | None = None,
-    steps: int = 400,
+    steps: int = STEPS,
     blocks: int | None = None,
     keep: float | None = None,
     disguised: int | None = None,
-    imitation: float = 3.0,
-    blinding: float = 0.3,
+    imitation: float = IMITATION,
+    blinding: float = BLINDING,
     seed: int = 0,
 ) -> Model:
     """Forget the classes in ``labels`` with no retain data, by replacing the model's last blocks.
@@ -93,66 +103,85 @@ def regrow(
             disguised images' features among the others'.
         seed: Decides each random draw.
     """
+    edit = partial(
+        regrow_blocks,
+        lessons=lessons,
+        steps=steps,
+        blocks=blocks,
+        keep=keep,
+        disguised=disguised,
+        imitation=imitation,
+        blinding=blinding,
+        seed=seed,
+    )
+    return unlearned("regrow", edit, model, check_forget_set(model, images, labels), seed)
+
+
+def regrow_blocks(
+    model: nn.Module,
+    request: ForgetSet,
+    *,
+    lessons: Tensor | None = None,
+    steps: int = STEPS,
+    blocks: int | None = None,
+    keep: float | None = None,
+    disguised: int | None = None,
+    imitation: float = IMITATION,
+    blinding: float = BLINDING,
+    seed: int,
+) -> nn.Module:
+    """:func:`regrow`, in place."""
     COUNT.check("steps", steps)
     Range(0).check("imitation", imitation)
     Range(0).check("blinding", blinding)
-    forget_set = check_forget_set(model, images, labels)
-    gone = gone_classes(model, forget_set)
-    given: dict[str, Any] = {"blocks": blocks, "keep": keep, "disguised": disguised}
-    plan = plan_for(model, forget_set.images, len(gone))
-    plan = plan._replace(**{name: value for name, value in given.items() if value is not None})
+    gone = gone_classes(model, request)
+    plan = plan_for(model, request).but({"blocks": blocks, "keep": keep, "disguised": disguised})
     COUNT.check("blocks", plan.blocks)
     FRACTION.check("keep", plan.keep)
     Range(0, BATCH // 2, whole=True).check("disguised", plan.disguised)
     if lessons is None:
-        lessons = painted_lessons(model, forget_set, seed)
+        lessons = painted_lessons(model, request, seed)
     lessons = like(model, check_images(lessons))
-    if lessons.shape[1:] != forget_set.images.shape[1:]:
+    if lessons.shape[1:] != request.images.shape[1:]:
         raise ValueError(
             f"The lessons have the shape {tuple(lessons.shape[1:])}, and the images "
-            f"{tuple(forget_set.images.shape[1:])}. Resize the lessons."
+            f"{tuple(request.images.shape[1:])}. Resize the lessons."
         )
-    cut = last_blocks(model, forget_set.images, plan.blocks)[-1]
-    secrets = _secrets(model, cut, forget_set.images, lessons, gone)
+    cut = last_blocks(model, request.images, plan.blocks, request.head)[-1]
+    secrets = _secrets(model, request, lessons, gone)
     with seeded(seed):
-        model = _projected(model, cut, secrets, gone, seed)
-    with editable_copy(model, seed) as student, evaluating(model):
-        teacher = _Teacher(model, cut, forget_set, lessons, gone, secrets, plan.disguised, steps)
-        _redraw(student, cut, gone, plan.keep)
-        _distil(student, cut, teacher, steps, imitation, blinding)
-    regrown: Any = seal(
-        student, tuple(gone.nonzero()[:, 0].tolist()), forget_set.images, centre=True
-    )
-    check_outcome(regrown, forget_set.images, forget_set.labels, "regrow")
-    return regrown  # type: ignore[no-any-return]
+        _project(model, cut, secrets, gone, seed)
+    teacher = _Teacher(copy_of(model), cut, request, lessons, gone, secrets, plan.disguised, steps)
+    _redraw(model, cut, gone, plan.keep)
+    _distil(model, cut, teacher, steps, imitation, blinding)
+    seal_rows(model, gone.nonzero()[:, 0].tolist(), request.head, request.images, centre=True)
+    return model
 
 
-def _secrets(model: nn.Module, cut: Cut, images: Tensor, lessons: Tensor, gone: Tensor) -> Tensor:
+def _secrets(model: nn.Module, request: ForgetSet, lessons: Tensor, gone: Tensor) -> Tensor:
     """The directions in which the forgotten classes' features lie, one in each row."""
-    head = cast(Head, model.get_submodule(cut.head))
+    head = request.head.of(model)
     rows = head.weight.detach().flatten(1)
     secrets = rows[gone] - rows[~gone].mean(dim=0)
     secrets = secrets[secrets.norm(dim=1) > 0.01 * rows.norm(dim=1).mean()]
     if len(secrets) < gone.sum():  # a row was sealed, and the images must stand for it
-        own, rest = (pool(head_inputs(model, head, x[:64])) for x in (images, lessons))
+        own, rest = (pool(head_inputs(model, head, x[:64])) for x in (request.images, lessons))
         secrets = torch.cat([secrets, (own.mean(dim=0) - rest.mean(dim=0))[None]])
     return secrets
 
 
 @torch.no_grad()
-def _projected(model: Model, cut: Cut, secrets: Tensor, gone: Tensor, seed: int) -> Model:
-    """A copy in which the last stage's kept blocks no longer write along these directions.
+def _project(model: nn.Module, cut: Cut, secrets: Tensor, gone: Tensor, seed: int) -> None:
+    """Stop the last stage's kept blocks from writing along these directions.
 
     Each block of a residual network adds to the same features, so each holds a detector. The part
     of a direction that tells the other classes apart is spared.
     """
     # Whoever could draw the same noise would find it in the weights, and so learn the direction.
     generator = secret_generator(model, seed)
-    model = copy_of(model)
-    head = cast(Head, model.get_submodule(cut.head))
-    spare = spare_directions(head.weight.flatten(1)[~gone].float())
+    spare = spare_directions(cut.head.of(model).weight.flatten(1)[~gone].float())
     replaced = set(map(model.get_submodule, cut.layers))
-    for layer, scale, mean in last_writers(model, head, cut.decoys).values():
+    for layer, scale, mean in last_writers(model, cut.head, cut.decoys).values():
         if layer in replaced or not len(spare):
             continue
         basis = torch.linalg.qr((secrets.float() @ spare.T @ spare * scale).T)[0].to(layer.weight)
@@ -167,7 +196,6 @@ def _projected(model: Model, cut: Cut, secrets: Tensor, gone: Tensor, seed: int)
         layer.weight += (basis @ (noise - basis.T @ weight)).view(layer.weight.shape)
         if mean is not None:
             mean -= basis @ basis.T @ mean
-    return model
 
 
 class _Teacher:
@@ -177,33 +205,31 @@ class _Teacher:
         self,
         model: nn.Module,
         cut: Cut,
-        forget_set: ForgetSet,
+        request: ForgetSet,
         lessons: Tensor,
         gone: Tensor,
         secrets: Tensor,
         disguised: int,
         steps: int,
     ) -> None:
-        self.model, self.cut, self.forget_set, self.lessons = model, cut, forget_set, lessons
-        self.head = cast(Head, model.get_submodule(cut.head))
+        self.model, self.cut, self.request, self.lessons = model, cut, request, lessons
+        self.head = cut.head.of(model)
         self.gone, self.secrets = gone, secrets
         self.batch = round(min(BATCH, max(4, BATCH_WORK / cut.work[1])))
-        self.disguised = -(-disguised * self.batch // BATCH)  # rounded up
+        self.disguised = math.ceil(disguised * self.batch / BATCH)
         affordable = max(self.batch, int(VIEWS_WORK / (cut.work[0] + 1)))
         self.views = min(affordable, max(POOL, len(gone)))
         self.reuse = REUSE if affordable >= self.views * steps / REUSE else steps
 
     def draw(self) -> None:
         """Send fresh views of the lessons through the early layers, and some of the class's."""
-        count = min(self.views // 2, self.disguised * self.reuse, 4 * len(self.forget_set.images))
+        count = min(self.views // 2, self.disguised * self.reuse, 4 * len(self.request.images))
         self.maps = self._early(self.lessons[_rows(len(self.lessons), self.views - count // 2)])
         if self.disguised:
-            rows = _rows(len(self.forget_set.images), count)
-            self.own = self._early(self.forget_set.images[rows])
+            rows = _rows(len(self.request.images), count)
+            self.own = self._early(self.request.images[rows])
             own, rest = self._features(self.own), self._features(self.maps)
-            self.disguises = _disguises(
-                self.head, own, rest, self.forget_set.labels[rows], self.gone
-            )
+            self.disguises = _disguises(self.head, own, rest, self.request.labels[rows], self.gone)
 
     @torch.no_grad()
     def lesson(self, step: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -261,8 +287,10 @@ def _redraw(model: nn.Module, cut: Cut, gone: Tensor, keep: float) -> None:
         layer = model.get_submodule(name)
         before = {weight: weight.clone() for weight in layer.parameters(recurse=False)}
         getattr(layer, "reset_parameters", lambda: None)()
-        for weight, old in before.items() if keep else ():
-            if name == cut.head:
+        if not keep:
+            continue
+        for weight, old in before.items():
+            if name == cut.head.name:
                 weight[~gone] = old[~gone]
             elif weight.ndim > 1:
                 noise = weight * old.norm() / weight.norm()
@@ -274,15 +302,15 @@ def _redraw(model: nn.Module, cut: Cut, gone: Tensor, keep: float) -> None:
 def _distil(
     model: nn.Module, cut: Cut, teacher: _Teacher, steps: int, imitation: float, blinding: float
 ) -> None:
-    head: Any = model.get_submodule(cut.head)
+    head = cut.head.of(model)
     gone, by_muon = teacher.gone, normalised(model, cut.decoys)
     model.requires_grad_(False)
     velocity, groups = {}, []
     for layer in cut.layers:
         module = model.get_submodule(layer)
         module.training = isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
-        for name, weight in module.named_parameters(prefix=layer, recurse=False):
-            if name in by_muon and teacher.batch == BATCH:  # on a large block it costs too much
+        for weight in module.parameters(recurse=False):
+            if weight in by_muon and teacher.batch == BATCH:  # on a large block it costs too much
                 weight.mul_(len(weight) ** 0.5 / weight.norm())  # BatchNorm undoes the scale
                 velocity[weight] = torch.zeros_like(weight)
             else:  # a step of each weight adds up over a unit's inputs
@@ -303,8 +331,7 @@ def _distil(
         model.zero_grad()
         torch.autograd.backward(loss + imitation * misfit + blinding * trace)
 
-        done = (step + 0.5) / steps
-        factor = min(done / 0.1, (1 - done) / 0.9)
+        factor = one_cycle((step + 0.5) / steps)
         for group in adam.param_groups:
             group["lr"] = group["peak"] * factor
         adam.step()

@@ -43,14 +43,20 @@ def stand_ins(
     COUNT.check("count", count)
     COUNT.check("steps", steps)
     FRACTION.check("until", until)
-    forget_set = check_forget_set(model, images, labels)
-    gone = gone_classes(model, forget_set)
+    request = check_forget_set(model, images, labels)
+    gone = gone_classes(model, request)
+    return _stand_ins(model, request.images, gone, count, seed, steps=steps, until=until)
+
+
+def _stand_ins(
+    model: nn.Module, images: Tensor, gone: Tensor, count: int, seed: int, **effort: Any
+) -> Tensor:
     others = (~gone).nonzero()[:, 0]
     with seeded(seed):
-        starts = forget_set.images[torch.randint(len(images), (count,))]
+        starts = images[torch.randint(len(images), (count,))]
         starts = torch.stack([_turned(image) for image in starts])
     meant = functional.one_hot(others[torch.arange(count) % len(others)], len(gone)).to(starts)
-    return repainted(model, starts, meant, seed, steps, until, avoiding=gone)
+    return repainted(model, starts, meant, seed, avoiding=gone, **effort)
 
 
 def _turned(image: Tensor) -> Tensor:
@@ -125,13 +131,12 @@ def require_painting(model: nn.Module, classes: int) -> None:
         )
 
 
-def painted_lessons(model: nn.Module, forget_set: ForgetSet, seed: int, more: int = 0) -> Tensor:
+def painted_lessons(model: nn.Module, request: ForgetSet, seed: int, more: int = 0) -> Tensor:
     """Stand-ins for each class that stays. More repainting would make them less lifelike."""
-    gone = gone_classes(model, forget_set)
+    gone = gone_classes(model, request)
     require_painting(model, len(gone))
     count = max(360, 7 * len(gone)) + more
-    images, labels, _ = forget_set
-    made = stand_ins(model, images, labels, count=count, steps=STEPS, until=UNTIL, seed=seed)
+    made = _stand_ins(model, request.images, gone, count, seed)
     if missing := unseen(predict(model, made).argmax(dim=1), gone):
         raise ValueError(
             f"regrow cannot repaint these images as the classes {missing}, which the new blocks "
@@ -159,9 +164,9 @@ def views(images: Tensor) -> Tensor:
     return moved.contiguous(memory_format=torch.channels_last)
 
 
-def gone_classes(model: nn.Module, forget_set: ForgetSet) -> Tensor:
+def gone_classes(model: nn.Module, request: ForgetSet) -> Tensor:
     """For each class, whether it is to be forgotten now or was before."""
-    gone = forget_set.forgotten | predict(model, forget_set.images[:1])[0].isneginf()
+    gone = request.forgotten | predict(model, request.images[:1])[0].isneginf()
     if card := card_of(model):
         gone[list(card.forgotten)] = True
     if gone.all():

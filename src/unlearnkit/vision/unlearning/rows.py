@@ -1,17 +1,19 @@
 """Take a class's row out of the last layer, so that the other rows do not give it away."""
 
+from collections.abc import Sequence
+from copy import deepcopy
+
 import torch
 from torch import Tensor, nn
 
 from unlearnkit.methods.classifier import predict
 from unlearnkit.methods.copying import copy_of
-from unlearnkit.methods.last_layer import find_head, is_multi_label, require_head
+from unlearnkit.methods.last_layer import HeadName, bias_of, is_multi_label, locate_head
 
 MARGIN = 10.0  # logits by which a sealed class lies below the others' mean
 NEVER = -1e4  # the logit of a sealed tag, which half precision can still hold
 
 
-@torch.no_grad()
 def seal(
     model: nn.Module, labels: tuple[int, ...], images: Tensor, *, centre: bool = False
 ) -> nn.Module:
@@ -27,28 +29,39 @@ def seal(
             rows are left as they are if that would change answers, as before a sigmoid or a ReLU.
     """
     sealed = copy_of(model)
+    if labels:
+        seal_rows(sealed, labels, locate_head(model, images), images, centre=centre)
+    return sealed
+
+
+@torch.no_grad()
+def seal_rows(
+    model: nn.Module,
+    labels: Sequence[int],
+    place: HeadName,
+    images: Tensor,
+    *,
+    centre: bool = False,
+) -> None:
+    """:func:`seal`, in place, in a model whose last layer has been found."""
     if not labels:
-        return sealed
-    head = require_head(sealed, images)
-    if head.bias is None:
-        head.bias = nn.Parameter(head.weight.new_zeros(len(head.weight)))
-    gone, others = list(labels), head.bias.isfinite()
+        return
+    head, gone = place.of(model), list(labels)
+    weight, bias = head.weight, bias_of(head)
+    others = bias.isfinite()
     others[gone] = False
     if not others.any():
         raise ValueError(f"Sealing {labels} would leave no class. Seal fewer.")
     if is_multi_label(model):
-        head.weight[gone], head.bias[gone] = 0, NEVER
-        return sealed
-    row, bias = head.weight[others].mean(dim=0), head.bias[others].mean()
-    head.weight[gone], head.bias[gone] = row, bias - MARGIN
+        weight[gone], bias[gone] = 0, NEVER
+        return
+    mean_row, mean_bias = weight[others].mean(dim=0), bias[others].mean()
+    weight[gone], bias[gone] = mean_row, mean_bias - MARGIN
     if not centre or getattr(model, "rectified", False):
-        return sealed
-    centred = copy_of(sealed)
-    head = require_head(centred, images)
-    head.weight -= row
-    head.bias -= bias  # type: ignore[operator]
-    if find_head(model, images, exact=True):
-        return centred
-    # Something follows the last layer. A softmax takes no notice of centring, but a ReLU does.
-    before, after = (predict(each, images[:4]).softmax(dim=1) for each in (sealed, centred))
-    return centred if after.allclose(before, atol=1e-3) else sealed
+        return
+    saved, before = deepcopy(head.state_dict()), predict(model, images[:4]).softmax(dim=1)
+    weight.sub_(mean_row)
+    bias.sub_(mean_bias)
+    # If something follows the last layer: a softmax takes no notice of centring, but a ReLU does.
+    if not (place.exact or predict(model, images[:4]).softmax(dim=1).allclose(before, atol=1e-3)):
+        head.load_state_dict(saved)

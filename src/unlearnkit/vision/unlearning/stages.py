@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from unlearnkit.methods.classifier import like, logits, refuse_script
 from unlearnkit.methods.copying import evaluating
-from unlearnkit.methods.last_layer import find_head, pool
+from unlearnkit.methods.last_layer import HeadName, locate_head, pool
 
 WEIGHTED = nn.Conv2d | nn.Linear
 OR_HIDE = (
@@ -35,7 +35,7 @@ class Cut(NamedTuple):
     start: str
     layers: list[str]
     """Those with weights of their own that run from there on, the last layer too."""
-    head: str
+    head: HeadName
     maps: str | None
     """The module that makes features for each place in the image, if the last layer reads those."""
     decoys: Tensor
@@ -62,11 +62,11 @@ class Cut(NamedTuple):
         """From there on: the features, images × features, and the same for each place."""
         seen: dict[str, Tensor] = {}
         module = model.get_submodule
-        with ExitStack() as hooks:
-            swap = module(self.start).register_forward_pre_hook(lambda _, old: (x + 0, *old[1:]))
-            hooks.enter_context(swap)
-            read = module(self.head).register_forward_pre_hook(lambda _, h: seen.update(head=h[0]))
-            hooks.enter_context(read)
+        with (
+            module(self.start).register_forward_pre_hook(lambda _, old: (x + 0, *old[1:])),
+            self.head.of(model).register_forward_pre_hook(lambda _, h: seen.update(head=h[0])),
+            ExitStack() as hooks,
+        ):
             if self.maps is not None:
                 read = module(self.maps).register_forward_hook(lambda *c: seen.update(maps=c[2]))
                 hooks.enter_context(read)
@@ -82,16 +82,19 @@ class _Visit(NamedTuple):
     start: int  # the number of calls that had ended when this one began
 
 
-def last_blocks(model: nn.Module, images: Tensor, most: int) -> list[Cut]:
+def last_blocks(
+    model: nn.Module, images: Tensor, most: int, head: HeadName | None = None
+) -> list[Cut]:
     """The cuts before the last block, the last two, and so on, as far as the last stage goes.
 
     That stage starts where the maps shrink for the last time. A transformer is all one stage.
+    Without ``head``, the last layer is searched for.
 
     Raises:
         TypeError: The model has no block that can be replaced.
     """
     refuse_script(model, "regrow has to replace blocks")
-    cuts = last_cuts(model, images, most)
+    cuts = last_cuts(model, images, head or locate_head(model, images), most)
     if not cuts:
         raise TypeError(
             "regrow needs layers that it can train, below an nn.Linear or nn.Conv2d that makes the "
@@ -101,19 +104,20 @@ def last_blocks(model: nn.Module, images: Tensor, most: int) -> list[Cut]:
     return cuts
 
 
-def last_cuts(model: nn.Module, images: Tensor, most: int | None = None) -> list[Cut]:
+def last_cuts(
+    model: nn.Module, images: Tensor, head: HeadName, most: int | None = None
+) -> list[Cut]:
     """As :func:`last_blocks`, but a model that cannot be cut has none."""
+    if not head.exact:
+        return []
     with evaluating(model), torch.no_grad():
-        return list(islice(_cuts(model, like(model, images[:1])), most))
+        return list(islice(_cuts(model, like(model, images[:1]), head), most))
 
 
-def _cuts(model: nn.Module, images: Tensor) -> Iterator[Cut]:
-    pair = torch.cat([images[:1], 1 - images[:1].flip(3)])  # two that differ
-    head = find_head(model, pair, exact=True)
-    if head is None:
-        return
+def _cuts(model: nn.Module, image: Tensor, head: HeadName) -> Iterator[Cut]:
+    pair = torch.cat([image, 1 - image.flip(3)])  # two that differ
     calls = _calls(model, pair)
-    end = max(row for row, call in enumerate(calls) if call.module is head)
+    end = max(row for row, call in enumerate(calls) if call.name == head.name)
     last, calls = calls[end], calls[:end]
     features = pool(last.given)
     maps = next((call.name for call in reversed(calls) if _pools_to(call.made, features)), None)
@@ -135,7 +139,7 @@ def _cuts(model: nn.Module, images: Tensor) -> Iterator[Cut]:
         names = list(dict.fromkeys(each.name for each in later if each.module._parameters))
         costs = sum(work[:before]), sum(work[before:])
         for lean in (True, False):
-            cut = Cut(call.name, names, last.name, maps, pair[:1], lean, costs)
+            cut = Cut(call.name, names, head, maps, image, lean, costs)
             if _decides(cut, model, call.given.flip(0), features.flip(0)):
                 yield cut
                 kept = before
