@@ -283,3 +283,23 @@ def test_the_seed_alone_does_not_give_the_noise_in_a_kept_block():
     old = ours.blocks[6].conv2.weight.flatten(1)
     direction = torch.linalg.svd(first - old)[0][:, 0]
     assert abs(torch.cosine_similarity(direction @ first, direction @ second, dim=0)) < 0.15
+
+
+@pytest.mark.filterwarnings("ignore::unlearnkit.NotForgottenWarning")
+def test_a_transformers_noise_is_secret_too_and_spares_its_patch_embedding(twos):
+    from transformers import ViTConfig, ViTModel
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
+    config = ViTConfig(image_size=8, patch_size=4, intermediate_size=256, **sizes)
+    torch.manual_seed(0)
+    ours = vision.ViT(ViTModel(config, add_pooling_layer=False), 10, 8).eval()
+    theirs = copy.deepcopy(ours)
+    theirs.head.bias.data += 0.01
+    regrown = [vision.regrow(each, *twos, lessons=twos[0], steps=1) for each in (ours, theirs)]
+    assert same(regrown[0].backbone.embeddings, ours.backbone.embeddings)
+    old, first, second = (
+        next(weight for weight in each.parameters() if weight.shape == (32, 256))
+        for each in (ours, *regrown)
+    )
+    direction = torch.linalg.svd(first - old)[0][:, 0]
+    assert abs(torch.cosine_similarity(direction @ first, direction @ second, dim=0)) < 0.3

@@ -16,7 +16,7 @@ from torch.nn import functional
 from unlearnkit._core.checks import COUNT, FRACTION, Range
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import MOMENTUM, in_batches, like
-from unlearnkit.methods.copying import Model, copy_of, seeded
+from unlearnkit.methods.copying import Model, copy_of
 from unlearnkit.methods.descent import one_cycle
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, check_images, unlearned
 from unlearnkit.methods.last_layer import Head, head_inputs, pool
@@ -35,6 +35,7 @@ POOL, REUSE = 864, 200  # so many views go through the early layers, and serve f
 # A large network gets fewer views and smaller batches: at most so many multiplications go into
 # all the views, and into one batch's pass through the last blocks.
 VIEWS_WORK, BATCH_WORK = 5e12, 5e9
+COLOURS = 3  # a layer with no more inputs than this reads the picture itself
 MINGLING = 1 / 3  # the weight of the second loss, beside the first
 
 
@@ -149,8 +150,7 @@ def regrow_blocks(
         )
     cut = last_blocks(model, request.images, plan.blocks, request.head)[-1]
     secrets = _secrets(model, request, lessons, gone)
-    with seeded(seed):
-        _project(model, cut, secrets, gone, seed)
+    _project(model, cut, secrets, gone, seed)
     teacher = _Teacher(copy_of(model), cut, request, lessons, gone, secrets, plan.disguised, steps)
     _redraw(model, cut, gone, plan.keep)
     _distil(model, cut, teacher, steps, imitation, blinding)
@@ -182,16 +182,17 @@ def _project(model: nn.Module, cut: Cut, secrets: Tensor, gone: Tensor, seed: in
     spare = spare_directions(cut.head.of(model).weight.flatten(1)[~gone].float())
     replaced = set(map(model.get_submodule, cut.layers))
     for layer, scale, mean in last_writers(model, cut.head, cut.decoys).values():
-        if layer in replaced or not len(spare):
+        # A transformer's patch embedding reads bare pixels, and is no block. With no BatchNorm to
+        # scale it, noise there is as strong as the picture, and some draws spoil the teacher.
+        is_embedding = mean is None and layer.weight.shape[1] <= COLOURS
+        if layer in replaced or is_embedding or not len(spare):
             continue
         basis = torch.linalg.qr((secrets.float() @ spare.T @ spare * scale).T)[0].to(layer.weight)
         weight = layer.weight.flatten(1)
         # An empty direction would stand out, so it gets noise of a middling strength.
         usual = torch.linalg.svdvals(scale[:, None] * weight).median()
-        noise = torch.randn_like(basis.T @ weight)
-        if mean is not None:  # without BatchNorm, some draws cost much accuracy
-            noise = torch.from_numpy(generator.normal(size=noise.shape)).to(weight)
-        noise = functional.normalize(noise)
+        drawn = generator.normal(size=(basis.shape[1], weight.shape[1]))
+        noise = functional.normalize(torch.from_numpy(drawn).to(weight))
         noise *= usual / (scale[:, None] * basis).norm(dim=0)[:, None]
         layer.weight += (basis @ (noise - basis.T @ weight)).view(layer.weight.shape)
         if mean is not None:
