@@ -3,7 +3,6 @@
 The audits' constants were chosen on seeds from 100 on.
 """
 
-
 from benchmarks.impostors import DOMAINS
 from benchmarks.records import counted, save, save_provenance
 from unlearnkit.experiments.jobs import Rows, Runner

@@ -245,18 +245,11 @@ def test_the_api_page_has_each_public_name(package):
 
 
 OWN_METHOD = [  # what each example prints, and the most lines that it may take
-    (r"(?s)shrink +0\.\d+ ± .*It leaks", 14),
-    (r"(?s)lower +[\d.]+ ± .*relearn", 14),
-    (r"(?s)practise +[\d.]+ +True.*mask +[\d.]+ +False.*practise & [\d.]+ & yes", 14),
-    (r"(?s)repair +\d.*original +leak.*retrain +pass", 14),
-    (r"(?s)npo +\d.*repair +leak", 14),
+    (r"(?s)repair +[\d.]+ ± .*original +leak.*retrain +pass", 20),
     ("erase +0", 14),
     (r"clue-dependable +\d", 14),
     (r'"share": 1} +0\.000 ± 0\.000', 30),
 ]
-SMALLER = {
-    "people=60), forget=0.1": "people=20), 0.2, teaching=language.Teaching(steps=100)",
-}
 
 
 @pytest.mark.parametrize("number", range(len(OWN_METHOD)))
@@ -265,8 +258,6 @@ def test_the_page_on_your_own_method_runs(number, small_data, capsys):
     assert len(examples) == len(OWN_METHOD)
     example, (expected, lines) = examples[number], OWN_METHOD[number]
     assert len(example.splitlines()) <= lines
-    for full, small in SMALLER.items():
-        example = example.replace(full, small)
     exec(example, {})
     assert re.search(expected, capsys.readouterr().out)
 

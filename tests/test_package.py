@@ -5,6 +5,8 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import unlearnkit
 
 
@@ -95,3 +97,32 @@ def test_the_core_holds_only_what_several_packages_use():
     graph = imports()
     for module in (name for name in graph if name.startswith("_core.")):
         assert len({name.split(".")[0] for name in graph if module in graph[name]}) > 1, module
+
+
+def test_the_commands_load_no_numpy_before_they_limit_its_threads():
+    code = "import sys, unlearnkit.edge.commands; print('numpy' in sys.modules)"
+    assert python(code).stdout == "False\n"
+
+
+BUDGETS = {
+    ".": 890,
+    "_core": 2_950,
+    "cd": 42_020,
+    "chapter": 3_850,
+    "edge": 11_070,
+    "experiments": 5_380,
+    "instances": 7_010,
+    "language": 7_370,
+    "methods": 8_790,
+    "plots": 4_990,
+    "vision": 20_000,
+}
+
+
+@pytest.mark.parametrize("package", BUDGETS)
+def test_a_package_keeps_to_its_budget(package):
+    """Students read this code. Pay for new statements and expressions by merging old ones."""
+    assert set(BUDGETS) == {".", *LEVEL} - {"cli"}
+    files = PACKAGE.glob("*.py") if package == "." else (PACKAGE / package).rglob("*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8")))]
+    assert sum(isinstance(node, ast.stmt | ast.expr) for node in nodes) <= BUDGETS[package]

@@ -8,7 +8,7 @@ import unlearnkit
 from benchmarks.impostors import DOMAINS, IMPOSTORS
 from unlearnkit._core.checksums import Fingerprints
 
-DEFAULTS = {"cd": "retrain", "vision": "regrow", "instances": "retrain", "language": "retrain"}
+DEFAULTS = {"cd": "retrain", "vision": "regrow", "instances": "retrain"}  # language has none
 
 
 @pytest.fixture(scope="module", params=DOMAINS)
@@ -37,7 +37,7 @@ def state_of(run):
 def test_all_stands_for_the_methods_with_the_default(name, run):
     listed = getattr(unlearnkit, name).METHODS
     assert [method for method, _ in run.checked("all")] == list(listed)
-    assert DEFAULTS[name] in listed
+    assert name == "language" or DEFAULTS[name] in listed
 
 
 def test_a_comparison_has_the_two_ends_the_methods_and_the_controls(run):

@@ -159,7 +159,7 @@ def vandal(model, forget, retain):
     return model
 
 
-@pytest.mark.parametrize("method", ["retrain", *instances.METHODS, vandal])
+@pytest.mark.parametrize("method", [*instances.METHODS, vandal])
 def test_nothing_that_was_given_changes(method):
     model = instances.train((X, Y), Odd, training=WHOLE).train()
     before, state, x = copy.deepcopy(model), torch.get_rng_state(), X.clone()

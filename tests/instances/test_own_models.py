@@ -205,7 +205,7 @@ def test_half_precision_is_trained_in_single(dtype):
     assert instances.accuracy(new, RETAIN) > 95
 
 
-@pytest.mark.parametrize("method", ["retrain", *instances.METHODS])
+@pytest.mark.parametrize("method", instances.METHODS)
 @pytest.mark.parametrize("last", [nn.Identity(), nn.Flatten(0)])
 def test_one_logit_is_the_log_odds_of_the_second_class(method, last):
     forget, (x, odd) = ((x, y % 2) for x, y in (FORGET, RETAIN))

@@ -140,7 +140,7 @@ def test_torchscript_works_or_is_refused_with_the_remedy(digits, cnn, twos, tmp_
         script = torch.jit.load(tmp_path / "model.pt")
     if kind == "a part":
         script = nn.Sequential(script, nn.Linear(10, 10))
-    calls = [partial(vision.forget, script, *twos, method=m) for m in ("regrow", *vision.METHODS)]
+    calls = [partial(vision.forget, script, *twos, method=m) for m in vision.METHODS]
     calls += [partial(vision.audit, {"mine": script}, digits, 2, sample=100)]
     calls += [partial(vision.Yardstick, digits, 2, script)]
     for call in calls:
@@ -157,3 +157,13 @@ def test_a_tensor_dataset_is_refused_with_the_remedy(cnn, twos):
             call(dataset)
     with pytest.raises(TypeError, match=r"\.tensors"):
         vision.forget(cnn, dataset, 2)
+
+
+def test_a_network_without_batchnorm_is_regrown_from_retained_images_in_a_comparison(digits):
+    def plain(classes, channels):
+        layers = [nn.Conv2d(channels, 8, 3), nn.ReLU(), nn.Conv2d(8, 16, 3), nn.ReLU()]
+        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, classes))
+
+    run = vision.prepare(digits, 2, architecture=plain, schedule=vision.Schedule(1, 64, 0.05))
+    row = run.compare(("regrow", {"steps": 2})).loc["regrow"]
+    assert (row["retain_data"], row["ua"]) == (True, 0)

@@ -13,7 +13,6 @@ from typing import Any
 
 from unlearnkit import __version__, edge
 from unlearnkit._core.checks import COUNT, SEED, Range, require_extra
-from unlearnkit._core.checksums import checksum
 from unlearnkit._core.files import check_outputs, write_atomically, writing_together
 from unlearnkit.edge.measuring.protocol import NOT_MEASURED, own_peak_mb, thread_limit
 
@@ -138,6 +137,7 @@ def _serve(
     with phase("start", "Loading torch and the model"), _uncollected():
         import torch
 
+        from unlearnkit._core.checksums import checksum  # NumPy must load after the thread limit
         from unlearnkit.edge import effects, request
         from unlearnkit.vision.data.images import class_index
         from unlearnkit.vision.networks.storage import require_card

@@ -266,7 +266,7 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
     "certified": certified,
     "scratch": scratch,
 }
-METHODS = tuple(FUNCTIONS)[2:]
+METHODS = tuple(FUNCTIONS)[1:]
 OFFERED = ("model", "forget", "retain", "seed")
 FROM_FRESH = ("retrain", "scratch", "certified")
 RANGES = (

@@ -45,7 +45,7 @@ def forget(
         model: Any module from inputs to logits. It is left as it was.
         forget: The examples to forget, :ref:`in any of several forms <example-forms>`.
         retain: All the others that it was trained on.
-        method: ``"retrain"``; one of :data:`METHODS`, of which only ``"scratch"`` is exact; or a
+        method: One of :data:`METHODS`, of which ``"retrain"`` and ``"scratch"`` are exact; or a
             function of ``(model, forget, retain)`` that returns a model. That gets copies, and the
             ``seed`` if it has such a parameter.
         base: The model from before it met these data: the pretrained one, or a newly built one.

@@ -31,9 +31,11 @@ from unlearnkit.vision.networks.fitting import Schedule
 from unlearnkit.vision.networks.storage import BUILDERS, SHIPPED, pretrained
 from unlearnkit.vision.networks.training import Builder, check_device, choose_architecture, train
 from unlearnkit.vision.unlearning.methods import CONTROLS, METHODS, WITH_RETAINED, forget, resolve
+from unlearnkit.vision.unlearning.repainting import cannot_paint
 
 __all__ = ["Runner", "grid", "latex", "summary"]  # the engine's, which vision offers too
 
+LESSONS = 1000  # real images to regrow from, where no stand-ins can be made
 RETAINED = 10_000  # the most images of the other classes that a method is given
 
 
@@ -42,7 +44,8 @@ class Experiment(experiments.Experiment):
     """An original model, its retrained reference, a forget set, and the images to measure on.
 
     A method that asks for ``retained`` images gets up to 10,000 of the other classes' training
-    images. If a table has such a row, its column ``retain_data`` says which.
+    images, and so does regrowing in a network without BatchNorm. If a table has such a row,
+    its column ``retain_data`` says which.
     """
 
     original: nn.Module = field(repr=False)
@@ -78,11 +81,15 @@ class Experiment(experiments.Experiment):
         return dict(settings)
 
     def needs_retain(self, method: Method) -> bool:
+        if method == "regrow":  # which learns from stand-ins, if it can make any
+            return bool(cannot_paint(self.original, self.yardstick.classes))
         return bool(_asks(method))
 
     def apply(self, method: Method, **settings: Any) -> tuple[nn.Module, float]:
         retained = {name: self._retained() for name in _asks(method) if name not in settings}
         settings = {"seed": self.seed} | retained | settings
+        if method == "regrow" and self.needs_retain(method) and "lessons" not in settings:
+            settings["lessons"] = self._retained().sample(LESSONS, self.seed).images
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore", category=NotForgottenWarning):
             model = forget(self.original, self.images, self.labels, method=method, **settings)

@@ -63,7 +63,7 @@ class Yardstick:
             if len(split) == 0:
                 raise ValueError(f"{data.name} has no {what}, for {labels!r}. Choose others.")
         self.splits = {name: split.sample(sample, seed) for name, (split, _) in parts.items()}
-        self._classes, self._attack = len(data.classes), partial(mia, seed=seed, prior=prior)
+        self.classes, self._attack = len(data.classes), partial(mia, seed=seed, prior=prior)
         self._probe = self.splits["ta"][:4].images
         self._known: dict[str, dict[str, Tensor]] = {}  # the first model's features
         self.before = self.measure(original)
@@ -79,9 +79,9 @@ class Yardstick:
         """
         scores, confidence = {}, {}
         for name, outputs in self._logits(self._quickest(model)).items():
-            if outputs.shape[1] != self._classes:
+            if outputs.shape[1] != self.classes:
                 raise ValueError(
-                    f"The model has {outputs.shape[1]} outputs, and the data {self._classes} "
+                    f"The model has {outputs.shape[1]} outputs, and the data {self.classes} "
                     "classes. Use the data that the model was trained on."
                 )
             truth = self.splits[name].labels

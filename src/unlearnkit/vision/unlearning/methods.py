@@ -80,9 +80,8 @@ def forget(
             ``"lu"``, ``"unsir"``, ``"salun"``, ``"zsu"``, ``"sfu"``, ``"delete"`` or ``"esc"``; a
             control, ``"drift"`` or ``"mask"``; ``"scrub"``, ``"fine-tune"`` or ``"ssd"``, which
             need ``retained=``, a :class:`Split`; or :ref:`your own <add-a-method>`: a function of
-            ``(model, images, labels)`` that returns a model. It gets copies, which it may edit,
-            and the ``seed`` if it has such a parameter. If it has one called ``retain`` or
-            ``retained``, give ``retained=`` for it.
+            ``(model, forget)`` or ``(model, images, labels)`` that returns a model. It gets copies,
+            which it may edit. If it has a parameter ``retain``, give ``retained=`` for it.
         seed: Decides each random draw.
         settings: For CLUE, the fields of a ``Recipe``. For a baseline, the keywords of its
             function, and the fields of ``SGD`` if it takes one. Otherwise, the function's keywords.
