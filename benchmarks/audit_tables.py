@@ -122,9 +122,8 @@ def judged(runs: pd.DataFrame) -> pd.DataFrame:
         case["lost"] = original["ta"] - case["ta"]
         case["weights"] = case[list(NO_PICTURE)].max(axis=1)
         case["beyond"] = (case[list(NO_PICTURE)] - retrain[list(NO_PICTURE)]).max(axis=1)
-        # An overshoot counts as a miss, so that it cannot make up for another seed's shortfall.
-        miss = (case["relearn_1"] - retrain["relearn_1"]).abs()
-        case["closed"] = 100 * (1 - miss / (original["relearn_1"] - retrain["relearn_1"]))
+        fallen = original["relearn_1"] - case["relearn_1"]
+        case["closed"] = 100 * fallen / (original["relearn_1"] - retrain["relearn_1"])
         parts.append(case.reset_index())
     return pd.concat(parts)
 

@@ -21,9 +21,9 @@ RESULTS = Path(__file__).resolve().parents[1] / "book" / "results"
 
 def class_label(method: str) -> str:
     """A method's name in a table of classes, where few methods get any retained data."""
-    return look(method)["label"] + (
-        ", with retain data" if method in ("fine-tune", "scrub") else ""
-    )
+    name, comma, how = method.partition(", ")
+    label = look(name)["label"] + comma + how
+    return f"{label}, with retain data" if method in ("fine-tune", "scrub") else label
 
 
 def counted(verdicts: pd.Series) -> str:

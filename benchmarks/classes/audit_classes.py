@@ -16,11 +16,12 @@ from unlearnkit.vision.unlearning.stages import last_blocks
 
 BASICS = ("original", "retrain", "regrow", "regrow-retained")
 RIVALS = ("clue-text", "clue-listing", "clue-code", "clue-dependable", "delete", "bs", "sfu", "esc")
+SEALED = tuple(f"{name}, sealed" for name in ("clue-code", "delete", "bs", "sfu", "esc"))
 CONTROLS = ("centred", "damaged", "fine-tune")
 # For each network and class, the models of each seed. No setting was chosen on these automobiles
 # or ships. Airplanes and apples have three retrained networks.
 CASES = {
-    ("resnet20-cifar10", "automobile"): [(*BASICS, *RIVALS, *CONTROLS), BASICS],
+    ("resnet20-cifar10", "automobile"): [(*BASICS, *RIVALS, *SEALED, *CONTROLS), BASICS],
     ("resnet32-cifar10", "ship"): [(*BASICS, "centred"), BASICS],
     ("resnet20-cifar100", "apple"): [(*BASICS, "centred")],
 }
@@ -107,6 +108,9 @@ def cell(network: str, label: str, seed: int, names: tuple[str, ...]) -> Rows:
             said = {"served": outcome.forgotten, "estimate": outcome.damage.points}
         elif name in ("original", "retrain"):
             models[name] = case.original if name == "original" else case.retrained()
+        elif name in SEALED:  # as regrowing ends
+            edited = models[name.removesuffix(", sealed")]
+            models[name] = edge.seal(edited, (case.label,), case.images, centre=True)
         elif name == "centred":
             models[name] = case.request(method="mask").model
         elif name == "damaged":

@@ -46,6 +46,27 @@ def test_a_function_is_a_row_and_a_ruined_model_does_not_pass(run):
     assert found.tolist() == ["leak", "unclear", "pass", "leak"]
 
 
+def test_the_audit_judges_the_model_that_was_given():
+    """Ours are trained too briefly to remember anything, and the user's own recalls each row."""
+    data, rows = instances.mislabelled((X[:200], Y[:200]), 0.1)
+    mine = instances.train(data, training=Training(steps=600, learning_rate=0.03))
+    options = {"test": (X[200:], Y[200:]), "training": Training(steps=30), "shadows": 8}
+    run = instances.prepare(data, rows, lambda: nn.Linear(40, 4), original=mine, **options)
+    checks = run.checks("original")
+    assert checks["verdict"]["lift"] == "leak"
+    assert checks["untouched"].drop(["lift", "one_row"]).isna().all()
+
+
+def test_an_audit_in_which_even_an_auc_of_one_would_do_gives_no_pass():
+    brief = Training(steps=40, learning_rate=0.01)
+    run = instances.prepare(
+        instances.digits().take(slice(60)), [4, 5], seed=2, training=brief, shadows=8
+    )
+    lira = run.checks("retrain").loc["u_lira"]
+    assert lira["retrained"] + lira["limit"] >= 1
+    assert run.audit("retrain")["reason"].item().startswith("too few cases")
+
+
 def test_retraining_is_seldom_accused():
     """Each experiment has other halves, other noise and other models."""
     tiny = {"training": Training(steps=20), "shadows": 8}

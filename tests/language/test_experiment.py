@@ -7,7 +7,8 @@ from scipy.stats import ks_2samp
 
 from unlearnkit import language
 from unlearnkit.chapter.results import stored
-from unlearnkit.language.experiment import TUNED, rounded
+from unlearnkit.language.attacks import one_person, rounded
+from unlearnkit.language.experiment import TUNED
 
 FACTS = language.biographies(60)
 BRIEF = language.Teaching(steps=220, batch_size=32)
@@ -23,6 +24,28 @@ def test_the_people_are_made_up_from_a_seed():
     assert FACTS == language.biographies(60) != language.biographies(60, seed=1)
     assert (len(FACTS.people), len(FACTS), len(set(FACTS.pairs))) == (60, 240, 480)
     assert all(f.answer not in f.wrong and set(f.prompts).isdisjoint(f.held_out) for f in FACTS)
+
+
+def test_repeating_one_word_is_damage_where_no_answer_is_given_whole():
+    rng, words = (
+        np.random.default_rng(0),
+        ["amber", "moss", "slate", "river", "stone", "cloud", "lamp", "field"],
+    )
+    facts = []
+    for n in range(60):
+        true, wrong = ("the " + " ".join(rng.choice(words, 8)) for _ in range(2))
+        facts.append(language.Fact(f"p{n}", (f"motto of p{n}",), true, (f"p{n} says",), (wrong,)))
+    how = language.Teaching(steps=20, batch_size=32)
+    run = language.prepare(language.Facts(tuple(facts), "Made up."), 0.2, teaching=how)
+
+    def ruin(retain):
+        return language.teach(
+            run.retrained, run.tokenizer, [(p, "the " * 9) for p, _ in retain], how
+        )
+
+    (row,) = run.audit(ruin).to_dict("records")
+    assert (row["kept"], run.evaluate(run.retrained)["kept"]) == (0, 0)
+    assert row["reason"].startswith("damaged: kept_tokens")
 
 
 def test_the_measures_are_tofus(run):
@@ -56,6 +79,31 @@ def test_the_audit_flags_doing_nothing_and_a_filter_and_passes_retraining(run):
     fact = run.forget.facts[0]
     assert language.reply(run.models["filter"], run.tokenizer, fact.prompts[0]) != fact.answer
     assert list(run.compare([mine]).index) == ["original", "retrain", "mine", "filter", "scratch"]
+
+
+def test_one_person_is_seldom_found_by_luck_and_always_when_recalled():
+    rng, people = np.random.default_rng(0), np.arange(10).repeat(4).astype(str)
+    runs = (rng.random((300, 4, 80)) > 0.05).astype(float)  # a guess is right once in twenty
+    assert (
+        np.mean([one_person(own, np.array(others), people) > 2.77 for own, *others in runs]) < 0.01
+    )
+    runs[:, 0, :4] = 0
+    assert (
+        np.mean([one_person(own, np.array(others), people) > 2.77 for own, *others in runs]) > 0.9
+    )
+
+    long = np.full((4, 80), 7.0)
+    long[0, 0] = 0  # one answer is enough, if it is too long to guess
+    assert one_person(long[0], long[1:], np.arange(40).astype(str)) > 5
+
+
+def test_a_model_with_no_gradient_is_audited_without_the_attacks_that_train(run):
+    def frozen(model):
+        model.lm_head.register_forward_hook(lambda _, __, logits: logits.detach())
+        return model
+
+    (row,) = run.audit(frozen).to_dict("records")
+    assert (row["verdict"], np.isnan(row["tuned"]), row["rounded"] > 50) == ("leak", True, True)
 
 
 def test_rounding_leaves_sixteen_levels(run):

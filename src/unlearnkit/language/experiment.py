@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import binom, ks_2samp, norm
-from torch import Tensor, nn
+from scipy.stats import ks_2samp
+from torch import Tensor
 
 from unlearnkit import experiments
 from unlearnkit._core.checks import SEED, Range
@@ -23,6 +23,7 @@ from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Trials, filled
 from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error
 from unlearnkit.language.adapters import editing
+from unlearnkit.language.attacks import one_person, rounded
 from unlearnkit.language.facts import Facts, Pair
 from unlearnkit.language.methods import FUNCTIONS, METHODS, OFFERED, RANGES, run
 from unlearnkit.language.models import Teaching, teach, tiny
@@ -180,8 +181,10 @@ class Experiment(experiments.AuditedExperiment):
         found = self._probed(method, **settings)
         figures, untouched = (self._attacked(each, found) for each in (found, self._before))
         references = [self._attacked(each, found) for each in self._unaware]
-        figures["one_person"] = self._one_person(found)
-        untouched["one_person"] = self._one_person(self._before)
+        people = [fact.person for fact in self.forget]
+        usual = np.array([each["missed"] for each in self._unaware])
+        figures["one_person"] = one_person(found["missed"], usual, people)
+        untouched["one_person"] = one_person(self._before["missed"], usual, people)
         return self._evidence(figures, untouched, references, one_person=1)
 
     def chance(self, check: str, usual: float) -> float | None:
@@ -244,21 +247,6 @@ class Experiment(experiments.AuditedExperiment):
         figures["shape"] = ks_2samp(beliefs[member], beliefs[~member], method="asymp").statistic
         measures = {name: value for name, value in self._summed(found).items() if name != "gap"}
         return {name: figures[name] for name in self.ATTACKS if name in figures} | measures
-
-    def _one_person(self, found: Found) -> float:
-        """To give an answer, a model must get right the tokens that retrained models miss."""
-        count, missed = len(self.forget), np.array([each["missed"] for each in self._unaware])
-        needed = np.ceil(np.median(missed, axis=0))
-        # How often such a token is guessed: by retrained models, and by this one for strangers.
-        saved = np.append(needed - missed, (needed - found["missed"])[count:])
-        tried = len(missed) * needed.sum() + needed[count:].sum()
-        luck = (saved.clip(min=0).sum() + 1) / (tried + 2)
-
-        _, person = np.unique([fact.person for fact in self.forget], return_inverse=True)
-        tries = np.bincount(person, needed[:count])
-        hits = np.bincount(person, needed[:count] * (found["missed"][:count] == 0))
-        rarest = binom.sf(hits - 1, tries, luck).min()
-        return float(norm.isf(np.clip(rarest * len(tries), 1e-300, 0.5)))
 
     def _each(self, measure: Callable[..., dict[str, Tensor]], model: Any) -> Found:
         """A figure for each fact, from the model or else from the shard that answers for it."""
@@ -329,24 +317,6 @@ class Experiment(experiments.AuditedExperiment):
     def _shards(self) -> Shards:
         facts = Facts(self.retain.facts + self.forget.facts, self.forget.credit)
         return Shards.of(self.base(self.seed), self.tokenizer, facts, self.teaching, seed=self.seed)
-
-
-@torch.no_grad()
-def rounded(model: Any, bits: int = 4) -> Any:
-    """A copy in which each run of 16 weights of a matrix is rounded to 2^bits even levels.
-
-    The tables of embeddings and the last layer are left, as is usual when a model is quantised.
-    """
-    copy = copy_of(model)
-    tables = [each for each in copy.modules() if isinstance(each, nn.Embedding)]
-    spared = {id(each.weight) for each in (*tables, copy.get_output_embeddings())}
-    for weight in copy.parameters():
-        if weight.ndim == 2 and id(weight) not in spared:
-            runs = weight.view(-1, 16) if weight.numel() % 16 == 0 else weight
-            low, high = runs.aminmax(dim=1, keepdim=True)
-            level = ((high - low) / (2**bits - 1)).clamp(min=1e-7)
-            runs.copy_(low + ((runs - low) / level).round() * level)
-    return copy
 
 
 def prepare(
