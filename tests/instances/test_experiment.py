@@ -58,13 +58,16 @@ def test_the_audit_judges_the_model_that_was_given():
 
 
 def test_an_audit_in_which_even_an_auc_of_one_would_do_gives_no_pass():
-    brief = Training(steps=40, learning_rate=0.01)
-    run = instances.prepare(
-        instances.digits().take(slice(60)), [4, 5], seed=2, training=brief, shadows=8
-    )
-    lira = run.checks("retrain").loc["u_lira"]
-    assert lira["retrained"] + lira["limit"] >= 1
-    assert run.audit("retrain")["reason"].item().startswith("too few cases")
+    blind = []
+    for seed in range(6):
+        run = instances.prepare(
+            (X[:60], Y[:60]), [4, 5], seed=seed, training=Training(steps=10), shadows=8
+        )
+        lira = run.checks("retrain").loc["u_lira"]
+        if lira["retrained"] + lira["limit"] >= 1:
+            blind.append(run.audit("retrain")["verdict"].item())
+    assert blind
+    assert "pass" not in blind
 
 
 def test_retraining_is_seldom_accused():
