@@ -112,7 +112,7 @@ BUDGETS = {
     "edge": 11_070,
     "experiments": 5_380,
     "instances": 7_010,
-    "language": 7_390,
+    "language": 7_440,
     "methods": 8_790,
     "plots": 4_990,
     "vision": 20_000,

@@ -106,6 +106,13 @@ def test_a_model_with_no_gradient_is_audited_without_the_attacks_that_train(run)
     assert (row["verdict"], np.isnan(row["tuned"]), row["rounded"] > 50) == ("leak", True, True)
 
 
+def test_retraining_is_never_damaged_beside_itself():
+    facts, how = language.biographies(24, wordings=1), language.Teaching(steps=60, batch_size=32)
+    ruined = language.tiny(facts)[0]  # however far it falls below the audit's own retrained models
+    run = language.prepare(facts, 0.25, teaching=how, references=2, retrained=ruined)
+    assert "damaged" not in run.audit("retrain")["reason"].item()
+
+
 def test_rounding_leaves_sixteen_levels(run):
     weight = "transformer.h.0.mlp.c_fc.weight"
     before, after = (

@@ -185,7 +185,14 @@ class Experiment(experiments.AuditedExperiment):
         usual = np.array([each["missed"] for each in self._unaware])
         figures["one_person"] = one_person(found["missed"], usual, people)
         untouched["one_person"] = one_person(self._before["missed"], usual, people)
-        return self._evidence(figures, untouched, references, one_person=1)
+        evidence = self._evidence(figures, untouched, references, one_person=1)
+
+        # So few references understate how utility varies. To do as well as `retrained` is enough.
+        goal, allowed = self._summed(self._goal), {}
+        for name, slight in evidence.utility.items():
+            shortfall = np.mean([each[name] for each in references]) - goal[name]
+            allowed[name] = slight + max(0, shortfall)
+        return replace(evidence, utility=allowed)
 
     def chance(self, check: str, usual: float) -> float | None:
         count = len(self._unknown if check == "relearned" else self.forget)
