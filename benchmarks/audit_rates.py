@@ -1,14 +1,14 @@
 """How often each domain's audit accuses an honest method, and how often it lets an impostor pass.
 
-The audits' constants were chosen on seeds from 100 on.
+The audits' constants were chosen on seeds below 200.
 """
 
 from benchmarks.impostors import DOMAINS
 from benchmarks.records import counted, save, save_provenance
 from unlearnkit.experiments.jobs import Rows, Runner
 
-SEEDS = range(20)
-HONEST_SEEDS = range(60)  # a rate near 5% takes more runs to measure
+SEEDS = range(200, 220)
+HONEST_SEEDS = range(200, 260)  # a rate near 5% takes more runs to measure
 TITLES = {"cd": "Students", "vision": "Classes", "instances": "Examples", "language": "Facts"}
 METHODS = {
     "honest": "Retraining, with another seed",

@@ -38,7 +38,9 @@ CHECKS = {
 CHECKS |= {"neighbours": "Nearest neighbours", "kernel": "Kernel probe"}
 FEW = 256  # the attacker's unlabelled images, and its labelled ones of the other classes
 SAMPLE = 2000
-STEADY = 150  # from seed to seed, a figure varies like a percentage of so many images
+# From seed to seed, an attack's figure varies like a percentage of so many images. Two attacks read
+# the class's own row, which retraining leaves largely to chance.
+STEADY, ERRATIC = 150, {"lost_row": 40, "threshold": 40}
 SLIGHT = 2.0  # points of accuracy on the other classes, which may be lost
 DRAWS = 20  # of the few images to relearn from
 
@@ -149,10 +151,13 @@ def evidence_of(
     del untouched["ta"]
     if np.isnan(figures.get("probe", 0)):  # its answers alone say nothing of what its weights know
         untouched = dict.fromkeys(untouched, np.nan)
-    count = 1 / (1 / tested + 1 / STEADY)  # the two variances add up
-    errors = {n: counting_error((figures[n] + reference[n]) / 2, count) for n in untouched}
+    errors = {"ta": 0.0}
+    for name in untouched:
+        count = 1 / (1 / tested + 1 / ERRATIC.get(name, STEADY))  # the two variances add up
+        errors[name] = counting_error((figures[name] + reference[name]) / 2, count)
+        errors[name] *= len(found) ** 0.1  # about so much more, for the worst of several classes
     sides = dict.fromkeys(untouched, 1)
-    return Evidence(figures, untouched, [reference], {"ta": SLIGHT}, errors | {"ta": 0}, sides)
+    return Evidence(figures, untouched, [reference], {"ta": SLIGHT}, errors, sides)
 
 
 def recalibrate(model: Model, images: Tensor) -> Model:
