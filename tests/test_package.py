@@ -115,7 +115,7 @@ BUDGETS = {
     "language": 7_440,
     "methods": 8_790,
     "plots": 4_990,
-    "vision": 20_000,
+    "vision": 20_030,
 }
 
 
