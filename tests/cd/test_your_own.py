@@ -121,9 +121,9 @@ def test_a_sharded_model_enters_the_audit():
         EXAM, 0.25, architecture=shards, settings=settings, references=3, shadows=6
     )
     original, exact = auditor.check("original"), auditor.check("sisa")
-    assert original.outcome == "leaks"
+    assert original.verdict == "leak"
     assert original.table["value"]["ability_weights"] > 0.5
-    assert not exact.table["flagged"].iloc[:7].any()
+    assert not exact.table["flagged"].iloc[:8].any()
 
 
 class Bilinear(cd.DiagnosisModel):

@@ -204,7 +204,7 @@ def test_the_chapters_command_and_its_five_lines(capsys):
 
     (lines,) = re.findall(r"```python\n(.*?)```", (ROOT / "book/your_data.md").read_text(), re.S)
     exec(lines, {"cd": cd})
-    assert "Inconclusive" in capsys.readouterr().out
+    assert "unclear: too few cases" in capsys.readouterr().out
     theirs, ours = map(cd.load_model, ("out/model.safetensors", "new.safetensors"))
     assert set(theirs.students) == set(IDS) - {"007", "s-42"}
     pd.testing.assert_frame_equal(theirs.diagnose(), ours.diagnose(), atol=1e-3)

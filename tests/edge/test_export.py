@@ -17,7 +17,7 @@ def test_the_resnet_in_float_for_any_batch(tmp_path):
         expected = vision.predict(model, batch)
         torch.testing.assert_close(edge.OnnxModel(file)(batch), expected, rtol=0, atol=1e-3)
     notes = {each.key: json.loads(each.value) for each in onnx.load(file).metadata_props}
-    assert (notes["classes"][2], notes["suppressedten"]) == ("bird", [2])
+    assert (notes["classes"][2], notes["forgotten"]) == ("bird", [2])
     assert b"models.py" not in file.read_bytes()
 
 
@@ -25,8 +25,10 @@ def test_the_resnet_in_float_for_any_batch(tmp_path):
 def test_int8_keeps_the_class_forgotten_and_the_others_known(tmp_path, cnn, digits, twos, method):
     model, file = edge.forget_class(cnn, twos[0], 2, method=method).model, tmp_path / "model.onnx"
     edge.export_onnx(model, file, digits.train.sample(200).images, int8=True)
-    scores = vision.Yardstick(digits, 2, cnn).measure(edge.OnnxModel(file))
-    assert (scores["ua"], scores["forget_test"], scores["outcome"]) == (0, 0, "suppressed")
+    yardstick = vision.Yardstick(digits, 2, cnn)
+    scores = yardstick.measure(edge.OnnxModel(file))
+    assert (scores["ua"], scores["forget_test"]) == (0, 0)
+    assert vision.outcome(scores, yardstick.before) == "suppressed"
     assert file.stat().st_size < 2 * sum(weight.numel() for weight in cnn.parameters())
 
 

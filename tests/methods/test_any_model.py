@@ -129,7 +129,8 @@ def test_ssd_warns_when_it_wrecks_the_model_and_not_otherwise(cnn, digits, twos)
     )
     yardstick = vision.Yardstick(digits, 2, cnn)
     with pytest.warns(UserWarning, match="Raise alpha"):
-        assert "wrecked" in yardstick.measure(ssd(cnn, part, whole))["verdict"]
+        scores = yardstick.measure(ssd(cnn, part, whole))
+    assert "wrecked" in vision.outcome(scores, yardstick.before)
     with warnings.catch_warnings(action="error"):
         assert yardstick.measure(ssd(cnn, part, whole, alpha=100))["ta"] > 95
 

@@ -189,7 +189,7 @@ def test_in_a_study_and_an_audit_it_is_retraining_and_dropping_its_rows_is_not()
     assert table.loc["erase"].equals(table.loc["retrain"])
     auditor = cd.Auditor(exam, 0.15, architecture="tally", references=3, shadows=6)
     exact = auditor.check()
-    assert exact.outcome == "passed"
+    assert exact.verdict == "pass"
     assert exact.table["value"].tolist() == pytest.approx(exact.table["retrained"].tolist())
     assert auditor.check("drop-rows").table["value"]["known_record"] > 0.9
 
