@@ -36,7 +36,8 @@ def main() -> None:
     table = table.loc[list(METHODS), list(TITLES)].rename(index=METHODS, columns=TITLES)
     save("audit-rates", table.rename_axis("Method").reset_index())
     data = "A simulated exam, scikit-learn's digits, and made-up people"
-    save_provenance("audit-rates", data, HONEST_SEEDS, also=("xgboost", "transformers"))
+    seeds = f"{HONEST_SEEDS[0]} to {HONEST_SEEDS[-1]}"
+    save_provenance("audit-rates", data, [seeds], also=("xgboost", "transformers"))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 The test of the contract runs these, and so does the benchmark of the audits' error rates.
 """
 
+from __future__ import annotations  # or a worker would miss the names in a nested class
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -53,7 +53,7 @@ def save(name: str, table: pd.DataFrame, digits: int = 4) -> None:
 
 
 def save_provenance(
-    name: str, data: str, seeds: Iterable[int], also: Iterable[str] = ("xgboost",)
+    name: str, data: str, seeds: Iterable[int | str], also: Iterable[str] = ("xgboost",)
 ) -> None:
     """Write the command, data, seeds, hardware and versions behind the tables called ``name``."""
     packages = [f"{p} {version(p)}" for p in ("unlearnkit", "torch", "numpy", "scikit-learn")]

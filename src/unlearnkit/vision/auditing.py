@@ -38,9 +38,10 @@ CHECKS = {
 CHECKS |= {"neighbours": "Nearest neighbours", "kernel": "Kernel probe"}
 FEW = 256  # the attacker's unlabelled images, and its labelled ones of the other classes
 SAMPLE = 2000
-# From seed to seed, an attack's figure varies like a percentage of so many images. Two attacks read
-# the class's own row, which retraining leaves largely to chance.
-STEADY, ERRATIC = 150, {"lost_row": 40, "threshold": 40}
+# From seed to seed, an attack's figure varies like a percentage of so many images. Those that read
+# a direction off the weights vary more, above all the class's own row, which is left to chance.
+STEADY = 400
+ERRATIC = {"lost_row": 40, "threshold": 40, "top_direction": 150, "hole": 150}
 SLIGHT = 2.0  # points of accuracy on the other classes, which may be lost
 DRAWS = 20  # of the few images to relearn from
 
