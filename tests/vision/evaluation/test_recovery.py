@@ -155,14 +155,15 @@ def test_one_rule_gives_each_verdict():
     rows = {
         "original": [95, 90, 90],
         "retrain": [20, 50, 90],
-        "near": [30, 0, 89],
+        "near": [28, 0, 89],  # the limit is 2.24 × √(2 × 25 × 75 × (1/600 + 1/400)) = 8.9 points
+        "beyond": [30, 0, 89],
         "far": [0, 75, 90],
         "wrecked": [0, 0, 10],
         "half": [nan, 50, 90],
     }
     table = pd.DataFrame(rows, ["a", "b", "ta"]).T
     judged = vision.audit_verdicts(table, 600)
-    assert judged.verdict.tolist() == ["leak", "pass", "pass", "leak", "unclear", "pass"]
+    assert judged.verdict.tolist() == ["leak", "pass", "pass", "leak", "leak", "unclear", "pass"]
     assert judged.loc["far", ["attack", "points"]].tolist() == ["b", 25]
     assert "pass" not in set(vision.audit_verdicts(table, 2).verdict)
     assert "pass" not in set(vision.audit_verdicts(table[["a", "b"]], 600).verdict)
