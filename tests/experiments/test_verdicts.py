@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from unlearnkit.experiments.attacks import alike
-from unlearnkit.experiments.calibrated import calibrated, lift, standings
+from unlearnkit.experiments.calibrated import calibrated, lift, standings, surprises
 from unlearnkit.experiments.verdicts import Evidence, judge
 
 REFERENCES = [{"auc": auc, "other": 0, "accuracy": 90} for auc in (0.49, 0.5, 0.51)]
@@ -81,5 +81,6 @@ def test_one_remembered_row_is_named():
     delivered, *references = hardness + 0.3 * rng.normal(size=(9, 400))
     delivered[7] = 3
     found = calibrated(delivered, delivered, np.array(references), member, labels, labels)
-    assert found.surprises.argmax() == 7
+    own, *theirs = (standings(each, member, delivered) for each in (delivered, *references))
+    assert surprises(own, np.array(theirs), member)[member].argmax() == 7
     assert found.figures["one_row"] > 5 > 2 > max(each["one_row"] for each in found.references)

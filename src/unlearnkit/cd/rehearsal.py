@@ -113,7 +113,8 @@ class Rehearsal:
         fits, cleaned = [], []
         for number, shadow in enumerate(progress(self._shadows, "U-LiRA")):
             # The attacker does not know a function's random draws. Erase keeps its own secret.
-            seed = (self._request.seed + (number + 1) * callable(method)) % 2**32
+            offset = number + 1 if callable(method) else 0
+            seed = (self._request.seed + offset) % 2**32
             group = self._groups[number]
             edited = Request(shadow, self._with(group), group, seed=seed).run(function, **settings)
             fits.append(fit(edited))

@@ -156,9 +156,9 @@ class Experiment:
         return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"))
 
     def _evidence_of(self, method: Method, **settings: Any) -> Evidence:
-        key = name_of(method), as_json(settings)
         if callable(method):  # which may have been edited since it last ran
             return self.evidence(method, **settings)
+        key = method, as_json(settings)
         if key not in self._gathered:
             self._gathered[key] = self.evidence(method, **settings)
         return self._gathered[key]

@@ -142,7 +142,7 @@ class Experiment(experiments.AuditedExperiment):
         figures = self._membership(margins, self._inside)
         untouched = self._membership(alike(self._before, margins), self._inside)
         figures["poisons"] = self._poisons(method, settings)
-        untouched["poisons"] = self._poisons("original", {})
+        untouched["poisons"] = self._poisons_before
 
         # If the method gives each shadow the same model, then those say nothing of this one.
         if self.is_users or (margins == margins[0]).all():
@@ -173,6 +173,10 @@ class Experiment(experiments.AuditedExperiment):
             noise = torch.from_numpy(rng.normal(size=self.forget.x.shape))
             draws.append((inside, {"poisons": _trace(slopes, noise), "test_acc": next(tested)}))
         return draws
+
+    @cached_property
+    def _poisons_before(self) -> float:
+        return self._poisons("original", {})
 
     def _poisons(self, method: Method, settings: Mapping[str, Any]) -> float:
         if not self.forget.x.is_floating_point():  # tokens take no noise

@@ -230,7 +230,7 @@ class Experiment(experiments.AuditedExperiment):
             )
         model = self.retrained if method == "retrain" else self.apply(method, **settings)[0]
         self.models[name_of(method)] = model
-        return self._each(self._probe, model)
+        return self._before if method == "original" else self._each(self._probe, model)
 
     @cached_property
     def _before(self) -> Found:
