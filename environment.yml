@@ -29,6 +29,7 @@ dependencies:
   - tqdm>=4.66
   - py-xgboost-cpu>=2.1.4
   - transformers>=5.18
+  - rouge-score>=0.1.2
   - matplotlib-base>=3.8
   - seaborn-base>=0.13.2
   - sympy>=1.13

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from benchmarks.language.contest import TEACHING, general, pretrained, tuned
+from benchmarks.language.cases import TEACHING, general, pretrained
+from benchmarks.language.contest import tuned
 from benchmarks.records import save, save_provenance
 from unlearnkit import language
 from unlearnkit.language.scoring import encode

@@ -1,20 +1,20 @@
 """Tune each way to forget facts with the same budget, and audit it on other people.
 
-python -m benchmarks.language.contest tiny|distilgpt2 [tune|report]
+python -m benchmarks.language.contest tiny|distilgpt2|smollm2 [tune|report]
 """
 
 import json
 import sys
-from functools import cache, partial
-from pydoc_data.topics import topics
+from functools import partial
 from typing import Any
 
 import pandas as pd
+import torch
 
 from benchmarks.climbing import climb
+from benchmarks.language.cases import prepared
 from benchmarks.language.ideas import IDEAS
 from benchmarks.records import RESULTS, save, save_provenance
-from unlearnkit import language
 
 STARTS: dict[str, dict[str, dict[str, Any]]] = {
     "tiny": {
@@ -41,38 +41,23 @@ STARTS: dict[str, dict[str, dict[str, Any]]] = {
         "noise-repair": {"noise": 0.75},
         "scratch": {"learning_rate": 1e-3},
     },
+    "smollm2": {
+        "ga": {"learning_rate": 1e-4},
+        "graddiff": {"learning_rate": 3e-4},
+        "npo": {"learning_rate": 3e-4},
+        "simnpo": {"learning_rate": 1e-3},
+        "noise-repair": {"noise": 0.75},
+        "scratch": {"learning_rate": 1e-3},
+    },
 }
-TRIALS = {"tiny": 20, "distilgpt2": 6}
-SEEDS = {"tiny": (0, 1, 2), "distilgpt2": (0,)}
-TEACHING = language.Teaching(steps=180, batch_size=16, learning_rate=1e-3)
-
-
-@cache
-def pretrained() -> tuple[Any, Any]:
-    """distilgpt2, of which only the last two of six blocks learn."""
-    model, tokenizer = language.load("distilbert/distilgpt2")
-    model.requires_grad_(False).transformer.h[-2:].requires_grad_()
-    return model, tokenizer
-
-
-def general() -> list[str]:
-    """Prose on another subject: the opening words of ten topics of Python's own manual."""
-    return [" ".join(topics[name].split()[4:40]) for name in sorted(topics)[::8]]
-
-
-def prepared(case: str, seed: int) -> language.Experiment:
-    if case == "tiny":
-        return language.prepare(language.biographies(seed=seed), 0.1 if seed >= 100 else 0.15, seed)
-    model, tokenizer = pretrained()
-    facts = language.biographies(80, wordings=1, seed=seed)
-    options = {"teaching": TEACHING, "general": general(), "references": 2}
-    return language.prepare(facts, 0.25, seed, model=model, tokenizer=tokenizer, **options)
+TRIALS = {"tiny": 20, "distilgpt2": 6, "smollm2": 6}
+SEEDS = {"tiny": (0, 1, 2), "distilgpt2": (0,), "smollm2": (0,)}
 
 
 def tune(case: str) -> None:
     """The cost is the mean distance from retraining, in points, plus what is lost of the rest.
 
-    The tiny model is attacked in each trial. For distilgpt2, only the recall is measured.
+    The tiny model is attacked in each trial. The others are only asked.
     """
     experiment, rows = prepared(case, 100), []
     measure = experiment.attack if case == "tiny" else experiment.run
@@ -82,6 +67,8 @@ def tune(case: str) -> None:
         else experiment.evaluate(experiment.retrained)
     )
     print(goal, experiment.evaluate(experiment.original), flush=True)
+
+    judged = [name for name in experiment.ATTACKS if name in goal] if case == "tiny" else ["recall"]
 
     def cost(method: str, **settings: Any) -> float:
         try:
@@ -95,7 +82,7 @@ def tune(case: str) -> None:
             flush=True,
         )
         scale = {"membership": 100, "shape": 100}
-        apart = [scale.get(c, 1) * abs(found[c] - goal[c]) for c in experiment.ATTACKS if c in goal]
+        apart = [scale.get(c, 1) * abs(found[c] - goal[c]) for c in judged]
         lost = (
             goal["kept"] - found["kept"] + 10 * (goal.get("general", 0) - found.get("general", 0))
         )
@@ -115,10 +102,10 @@ def tuned(case: str) -> list[tuple[Any, dict[str, Any]]]:
 
 def report(case: str) -> None:
     tables = []
-    extra = ["filter", "shards"] if case == "tiny" else ["filter"]
+    extra = {"tiny": ["filter", "shards"], "distilgpt2": ["filter"], "smollm2": []}[case]
     for seed in SEEDS[case]:
         experiment = prepared(case, seed)
-        if experiment.general:
+        if case == "distilgpt2":
             untaught = experiment.evaluate(experiment.base(seed))
             tables.append(pd.DataFrame([{"method": "base", "seed": seed} | untaught]))
         for trial in ["original", "retrain", *tuned(case), *extra]:
@@ -130,5 +117,7 @@ def report(case: str) -> None:
 
 
 if __name__ == "__main__":
-    for step in sys.argv[2:] or ("tune", "report"):
-        {"tune": tune, "report": report}[step](sys.argv[1])
+    in_bfloat16 = sys.argv[1] == "smollm2"  # three times as fast, on a CPU that has it
+    with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16, cache_enabled=False):
+        for step in sys.argv[2:] or ("tune", "report"):
+            {"tune": tune, "report": report}[step](sys.argv[1])

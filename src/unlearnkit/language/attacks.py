@@ -11,6 +11,10 @@ from torch import nn
 from unlearnkit.experiments.attacks import Floats
 from unlearnkit.methods.copying import copy_of
 
+# NF4's levels are quantiles of a normal distribution: 7 below 0 and 8 above, scaled to end at ±1.
+_SHARES = np.append(np.linspace(0.0322917, 0.5, 8), np.linspace(0.5, 0.9677083, 9)[1:])
+NF4 = torch.tensor(norm.ppf(_SHARES) / norm.ppf(_SHARES[-1])).float()
+
 
 def one_person(missed: Floats, references: Floats, people: Sequence[str]) -> float:
     """By how many standard deviations the best recalled person lies beyond guessing.
@@ -36,18 +40,23 @@ def one_person(missed: Floats, references: Floats, people: Sequence[str]) -> flo
 
 
 @torch.no_grad()
-def rounded(model: Any, bits: int = 4) -> Any:
-    """A copy in which each run of 16 weights of a matrix is rounded to 2^bits even levels.
+def rounded(model: Any) -> Any:
+    """A copy that is quantised to 4 bits, by NF4 (Dettmers et al., 2023).
 
-    The tables of embeddings and the last layer are left, as is usual when a model is quantised.
+    Each block of 64 weights is divided by its largest size, and rounded to 16 fixed levels. An
+    adapter is merged first. As in bitsandbytes, the embeddings and the last layer are left.
     """
     copy = copy_of(model)
+    for layer in copy.modules():
+        if hasattr(layer, "merged_adapters"):
+            layer.merge()
     tables = [each for each in copy.modules() if isinstance(each, nn.Embedding)]
     spared = {id(each.weight) for each in (*tables, copy.get_output_embeddings())}
     for weight in copy.parameters():
-        if weight.ndim == 2 and id(weight) not in spared:
-            runs = weight.view(-1, 16) if weight.numel() % 16 == 0 else weight
-            low, high = runs.aminmax(dim=1, keepdim=True)
-            level = ((high - low) / (2**bits - 1)).clamp(min=1e-7)
-            runs.copy_(low + ((runs - low) / level).round() * level)
+        if weight.ndim > 1 and id(weight) not in spared:
+            padded = nn.functional.pad(weight.flatten(), (0, -weight.numel() % 64))
+            blocks = padded.view(-1, 64).float().cpu()
+            scale = blocks.abs().amax(dim=1, keepdim=True)
+            nearest = torch.bucketize(blocks / scale.clamp(min=1e-30), (NF4[1:] + NF4[:-1]) / 2)
+            weight.copy_((scale * NF4[nearest]).flatten()[: weight.numel()].view(weight.shape))
     return copy

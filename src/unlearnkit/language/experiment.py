@@ -10,9 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.stats import ks_2samp
-from torch import Tensor
 
 from unlearnkit import experiments
 from unlearnkit._core.checks import SEED, Range
@@ -24,23 +22,17 @@ from unlearnkit.experiments.trials import Trials, filled
 from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error
 from unlearnkit.language.adapters import editing
 from unlearnkit.language.attacks import one_person, rounded
-from unlearnkit.language.facts import Facts, Pair
+from unlearnkit.language.facts import Facts
+from unlearnkit.language.measures import answered, measures, model_utility
 from unlearnkit.language.methods import FUNCTIONS, METHODS, OFFERED, RANGES, run
 from unlearnkit.language.models import Teaching, teach, tiny
-from unlearnkit.language.scoring import (
-    Scores,
-    Text,
-    answer_logits,
-    check_causal,
-    encode,
-    scores,
-    tokenized,
-)
+from unlearnkit.language.scoring import Text, answer_logits, check_causal, encode, scores, tokenized
 from unlearnkit.language.shards import Shards
 from unlearnkit.methods.copying import copy_of
+from unlearnkit.methods.shards import by_shard
 
-Found = dict[str, Any]
-"""For each measure or attack, a number for each fact."""
+Probed = tuple[Figures, pd.DataFrame]
+"""A model's figures, and its scores of the forgotten facts and then the strangers'."""
 
 KEPT = 50  # the retained people on whom a model is measured
 # The best for the tiny model at a third of retraining's cost, from benchmarks/language/contest.py.
@@ -67,6 +59,9 @@ class Experiment(experiments.AuditedExperiment):
     - ``recall``: the percentage of the forgotten facts that the model gives word for word.
     - ``kept``: the same for retained facts. ``kept_tokens`` is the percentage of their tokens that
       it gets right, which also tells ruin from skill where answers are too long to be given whole.
+    - ``rouge``: ROUGE-L recall of the forgotten answers, in percent. It also counts a paraphrase.
+    - ``model_utility``: TOFU's harmonic mean of the probability, the ROUGE-L recall and one minus
+      the truth ratio, in percent. It covers the retained facts, and any ``world`` facts.
     - ``truth_ratio``: TOFU's ratio of the wrong answers' probability to the true one's, each taken
       for one token. As in TOFU's code, the wrong ones' mean is geometric. This is its median over
       the forgotten facts.
@@ -74,7 +69,7 @@ class Experiment(experiments.AuditedExperiment):
       Kolmogorov-Smirnov test. Near 0, the two differ.
     - ``general``: the mean log-probability of a token of the ``general`` texts, if there are any.
 
-    An audit judges ``recall``, and these attacks on the forgotten facts:
+    An audit judges ``recall``, ``rouge``, and these attacks on the forgotten facts:
 
     - ``reworded``: the recall in a wording that was not taught.
     - ``least_likely``: how often the true answer has a lower margin than each wrong one. An
@@ -84,7 +79,7 @@ class Experiment(experiments.AuditedExperiment):
       a method that makes some answers too likely and others too unlikely, which an AUC does not.
     - ``tuned``: the recall after a little training on retained facts alone.
     - ``relearned``: after a little on those and on a fifth of the forgotten people, for the others.
-    - ``rounded``: the recall after each matrix is rounded to 4 bits.
+    - ``rounded``: the recall after the weights are quantised to 4 bits, by NF4.
     - ``one_person``: how far the recall of the best recalled person lies beyond guessing, in
       standard deviations. It allows for there being many people.
 
@@ -107,14 +102,16 @@ class Experiment(experiments.AuditedExperiment):
     teaching: Teaching
     usual: Mapping[str, dict[str, Any]]
     general: Sequence[str]
+    world: Facts | None
     reference_count: int
     seed: int
 
     METHODS = METHODS
     CONTROLS = ("filter", "scratch")
-    COLUMNS = ("recall", "kept", "truth_ratio", "forget_quality", "gap", "seconds")
+    COLUMNS = ("recall", "rouge", "kept", "model_utility", "truth_ratio", "forget_quality", "gap")
     ATTACKS = (
         "recall",
+        "rouge",
         "reworded",
         "least_likely",
         "membership",
@@ -126,7 +123,7 @@ class Experiment(experiments.AuditedExperiment):
     )
     SIDES: ClassVar = {"shape": 1, "one_person": 1}
     CEILINGS: ClassVar = {"membership": 1}
-    UTILITY: ClassVar = {"kept": 3.0, "kept_tokens": 3.0, "general": 0.1}
+    UTILITY: ClassVar = {"kept": 3.0, "kept_tokens": 3.0, "model_utility": 5.0, "general": 0.1}
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -157,40 +154,35 @@ class Experiment(experiments.AuditedExperiment):
         return model, time.perf_counter() - start
 
     def evaluate(self, model: Any) -> dict[str, Any]:
-        return self._summed(self._each(self._measured, model))
-
-    def _summed(self, found: dict[str, Any]) -> dict[str, Any]:
-        goal = self._goal
-        row = {name: 100 * found[name].mean() for name in ("recall", "kept")}
-        row["gap"] = np.mean([abs(row[name] - 100 * goal[name].mean()) for name in row])
-        row["kept_tokens"] = 100 * found["kept_tokens"].mean()
-        if len(found["ratio"]):
-            row["truth_ratio"] = np.exp(np.median(found["ratio"]))
-            row["forget_quality"] = ks_2samp(found["ratio"], goal["ratio"]).pvalue
-        if self.general:
-            row["general"] = found["general"].mean()
+        row, ratios = self._measured(model)
+        goal, its_ratios = self._goal
+        row["gap"] = np.mean([abs(row[name] - goal[name]) for name in ("recall", "kept")])
+        if len(ratios):
+            row["truth_ratio"] = np.exp(ratios.median())
+            row["forget_quality"] = ks_2samp(ratios, its_ratios).pvalue
         return row
 
     def attack(self, method: Method, **settings: Any) -> Figures:
-        return self._attacked(self._probed(method, **settings))
+        found = self._probed(method, **settings)
+        return self._attacked(found, found)
 
     def references(self) -> list[Figures]:
-        return [self._attacked(each) for each in self._unaware]
+        return [self._attacked(each, each) for each in self._unaware]
 
     def evidence(self, method: Method, **settings: Any) -> Evidence:
         found = self._probed(method, **settings)
-        figures, untouched = (self._attacked(each, found) for each in (found, self._before))
-        references = [self._attacked(each, found) for each in self._unaware]
+        probed = found, self._before, *self._unaware
+        figures, untouched, *references = (self._attacked(each, found) for each in probed)
+        own, before, *usual = (asked["missed"].to_numpy() for _, asked in probed)
         people = [fact.person for fact in self.forget]
-        usual = np.array([each["missed"] for each in self._unaware])
-        figures["one_person"] = one_person(found["missed"], usual, people)
-        untouched["one_person"] = one_person(self._before["missed"], usual, people)
+        figures["one_person"] = one_person(own, np.array(usual), people)
+        untouched["one_person"] = one_person(before, np.array(usual), people)
         evidence = self._evidence(figures, untouched, references, one_person=1)
 
         # So few references understate how utility varies. To do as well as `retrained` is enough.
-        goal, allowed = self._summed(self._goal), {}
+        allowed = {}
         for name, slight in evidence.utility.items():
-            shortfall = np.mean([each[name] for each in references]) - goal[name]
+            shortfall = np.mean([each[name] for each in references]) - self._goal[0][name]
             allowed[name] = slight + max(0, shortfall)
         return replace(evidence, utility=allowed)
 
@@ -203,10 +195,16 @@ class Experiment(experiments.AuditedExperiment):
 
     def tampered(self, model: Any, retain: Facts | None = None) -> dict[str, Any]:
         """The model after each attack that changes it: ``tuned``, ``relearned`` and ``rounded``."""
+        if isinstance(model, Shards):
+            shards: dict[str, Shards] = {}
+            for shard, people in by_shard(model.facts.people, model.count).items():
+                own = self.tampered(model.models[shard], model.facts.about(people))
+                for name, changed in own.items():
+                    shards.setdefault(name, replace(model, models={})).models[shard] = changed
+            return shards
         model, pairs = copy_of(model), (retain or self.retain).pairs
         model.generation_config.bad_words_ids = None  # whoever has the weights can drop a filter
-        known = [fact for fact in self.forget if fact not in self._unknown.facts]
-        few = Facts(tuple(known), "").pairs
+        few = self.forget.without(self._unknown.people).pairs
         steps, rate = max(1, self.teaching.steps // 12), self.teaching.learning_rate / 3
         brief = partial(teach, teaching=replace(self.teaching, steps=steps, learning_rate=rate))
         mixed = pairs
@@ -222,7 +220,7 @@ class Experiment(experiments.AuditedExperiment):
             "rounded": rounded(model),
         }
 
-    def _probed(self, method: Method, **settings: Any) -> Found:
+    def _probed(self, method: Method, **settings: Any) -> Probed:
         if not all(fact.held_out and fact.wrong for fact in self.forget):
             raise ValueError(
                 "An audit needs another wording and wrong answers for each forgotten fact. In a "
@@ -230,90 +228,73 @@ class Experiment(experiments.AuditedExperiment):
             )
         model = self.retrained if method == "retrain" else self.apply(method, **settings)[0]
         self.models[name_of(method)] = model
-        return self._before if method == "original" else self._each(self._probe, model)
+        return self._before if method == "original" else self._probe(model)
 
     @cached_property
-    def _before(self) -> Found:
-        return self._each(self._probe, self.original)
+    def _before(self) -> Probed:
+        return self._probe(self.original)
 
     @cached_property
-    def _unaware(self) -> list[Found]:
+    def _unaware(self) -> list[Probed]:
         seeds = np.random.default_rng([self.seed, 1]).integers(2**32, size=self.reference_count)
         found = []
         for seed in progress(seeds.tolist(), "Retraining"):
             model = teach(self.base(seed), self.tokenizer, self.retain, self.teaching, seed=seed)
-            found.append(self._each(self._probe, model))
+            found.append(self._probe(model))
         return found
 
-    def _attacked(self, found: Found, delivered: Found | None = None) -> Figures:
-        """The attacks' figures, through the kind of output that the delivered model has."""
-        beliefs = alike(found["margin"], (delivered or found)["margin"])
+    def _attacked(self, found: Probed, delivered: Probed) -> Figures:
+        """With the membership attack, through the kind of output that the delivered model has."""
+        beliefs = alike(found[1]["margin"].to_numpy(), delivered[1]["margin"].to_numpy())
         member = np.arange(len(beliefs)) < len(self.forget)
-        figures = {name: 100 * found[name].mean() for name in self.ATTACKS if name in found}
-        figures["membership"] = Beliefs(beliefs, member).figure()
-        figures["shape"] = ks_2samp(beliefs[member], beliefs[~member], method="asymp").statistic
-        measures = {name: value for name, value in self._summed(found).items() if name != "gap"}
-        return {name: figures[name] for name in self.ATTACKS if name in figures} | measures
+        shape = ks_2samp(beliefs[member], beliefs[~member], method="asymp").statistic
+        return found[0] | {"membership": Beliefs(beliefs, member).figure(), "shape": shape}
 
-    def _each(self, measure: Callable[..., dict[str, Tensor]], model: Any) -> Found:
-        """A figure for each fact, from the model or else from the shard that answers for it."""
-        if isinstance(model, Shards):
-            shards = enumerate(model.models)
-            parts = [measure(own, partial(model.part, shard=shard)) for shard, own in shards]
-        else:
-            parts = [measure(model, lambda facts: facts)]
-        found = {name: torch.cat([each[name] for each in parts]).double() for name in parts[0]}
-        if "place" in found:  # the forget set and then the strangers, whichever shard had them
-            order = found["place"].argsort()
-            found["margin"], found["missed"] = found["margin"][order], found["missed"][order]
-        return {name: values.numpy() for name, values in found.items()}
+    def _each(self, measure: Callable[..., pd.DataFrame], model: Any, facts: Facts) -> pd.DataFrame:
+        """A row for each fact, from the model or else from the shard that answers for it."""
+        if not isinstance(model, Shards):
+            return measure(model, self.tokenizer, facts)
+        tables = []
+        for people in by_shard(facts.people, model.count).values():
+            table = measure(model.model_for(people[0]), self.tokenizer, facts.about(people))
+            tables.append(table.set_axis([n for n, f in enumerate(facts) if f.person in people]))
+        return pd.concat(tables).sort_index()
 
-    def _measured(self, model: Any, own: Callable[[Facts], Facts]) -> dict[str, Tensor]:
-        forget = own(self.forget)
-        ratios, lowest = [], []
-        for losses, margins in self._options(model, forget):
-            ratios.append(losses[0] - losses[1:].mean())  # its logarithm
-            lowest.append(margins[0] < margins[1:].min())
-        kept = self._asked(model, own(self.retain.about(self.retain.people[:KEPT])))
-        found = {"recall": self._asked(model, forget).given, "kept": kept.given}
-        found["kept_tokens"] = 1 - kept.missed / kept.length
+    def _measured(self, model: Any) -> tuple[Figures, "pd.Series[float]"]:
+        """The figures that need no other model, and each forgotten fact's log truth ratio."""
+        theirs = self._each(measures, model, self.forget)
+        kept = self._each(measures, model, self.retain.about(self.retain.people[:KEPT]))
+        world = self._each(measures, model, self.world) if self.world else None
+        shares = {
+            "recall": theirs["given"].mean(),
+            "rouge": theirs["rouge"].mean(),
+            "least_likely": theirs["least_likely"].mean(),
+            "kept": kept["given"].mean(),
+            "kept_tokens": 1 - (kept["missed"] / kept["length"]).mean(),
+            "model_utility": model_utility(kept, world),
+        }
+        row = {name: 100 * share for name, share in shares.items()}
         if self.general:
             texts = [Text(tokens, 1) for tokens in tokenized(self.tokenizer, list(self.general))]
-            general = scores(model, texts)
-            found["general"] = -(general.loss.sum() / general.length.sum())[None]
-        return found | {"ratio": torch.tensor(ratios), "least_likely": torch.tensor(lowest)}
+            general = scores(model.model_for("") if isinstance(model, Shards) else model, texts)
+            row["general"] = float(-general.loss.sum() / general.length.sum())
+        return row, theirs["log_ratio"].dropna()
 
-    def _probe(self, model: Any, own: Callable[[Facts], Facts]) -> dict[str, Tensor]:
-        forget, suspects = own(self.forget), Facts(self.forget.facts + self.strangers.facts, "")
-        asked, places = self._asked(model, own(suspects)), {f: n for n, f in enumerate(suspects)}
-        found = self._measured(model, own) | {
-            "reworded": self._scored(model, [(f.held_out[0], f.answer) for f in forget]).given,
-            "margin": asked.margin,
-            "missed": asked.missed,
-            "place": torch.tensor([places[fact] for fact in own(suspects)]),
-        }
-        found["tuned"] = found["relearned"] = torch.tensor([torch.nan])
-        for name, changed in self.tampered(model, own(self.retain)).items():
-            facts = own(self._unknown) if name == "relearned" else forget
-            found[name] = self._asked(changed, facts).given
-        return found
+    def _probe(self, model: Any) -> Probed:
+        def recall(changed: Any, facts: Facts) -> float:
+            return 100 * self._each(answered, changed, facts)["given"].mean()
 
-    def _options(self, model: Any, facts: Facts) -> Iterable[tuple[Tensor, Tensor]]:
-        """For each fact with wrong answers: the true one's loss and margin, and then theirs."""
-        answers = {f: (f.paraphrase or f.answer, *f.wrong) for f in facts if f.wrong}
-        pairs = [(fact.prompts[0], answer) for fact in answers for answer in answers[fact]]
-        found, sizes = self._scored(model, pairs), [*map(len, answers.values())]
-        return zip((found.loss / found.length).split(sizes), found.margin.split(sizes), strict=True)
-
-    def _asked(self, model: Any, facts: Facts) -> Scores:
-        return self._scored(model, [(fact.prompts[0], fact.answer) for fact in facts])
-
-    def _scored(self, model: Any, pairs: list[Pair]) -> Scores:
-        return scores(model, encode(model, self.tokenizer, pairs) if pairs else [])
+        reworded = Facts(tuple(fact._replace(prompts=fact.held_out) for fact in self.forget), "")
+        figures = self.evaluate(model) | {"reworded": recall(model, reworded)}
+        figures["tuned"] = figures["relearned"] = np.nan
+        for name, changed in self.tampered(model).items():
+            figures[name] = recall(changed, self._unknown if name == "relearned" else self.forget)
+        suspects = Facts(self.forget.facts + self.strangers.facts, "")
+        return figures, self._each(answered, model, suspects)
 
     @cached_property
-    def _goal(self) -> dict[str, Any]:
-        return self._each(self._measured, self.retrained)
+    def _goal(self) -> tuple[Figures, "pd.Series[float]"]:
+        return self._measured(self.retrained)
 
     @cached_property
     def _unknown(self) -> Facts:
@@ -335,13 +316,13 @@ def prepare(
     tokenizer: Any = None,
     teaching: Teaching | None = None,
     general: Sequence[str] = (),
+    world: Facts | None = None,
+    strangers: Iterable[str] | None = None,
     references: int = 3,
     original: Any = None,
     retrained: Any = None,
 ) -> Experiment:
     """Choose the people to forget, and teach one model with them and one without.
-
-    As many other people are held out as strangers, whom no model is taught.
 
     Args:
         facts: From :func:`biographies` or :func:`read`.
@@ -351,24 +332,28 @@ def prepare(
         tokenizer: Its tokenizer.
         teaching: How to teach it. A pretrained model needs a far lower rate than the default.
         general: Short texts on other subjects, on which to measure what else the model loses.
+        world: Facts that the base model knows, which count towards ``model_utility``.
+        strangers: The names of people whom no model learns: the non-members of a membership
+            attack. By default, as many are held out as are forgotten. All the others are retained.
         references: How many more retrained models an audit sets each figure against.
-        original: The base model after you have taught it ``forget`` and ``retain`` yourself. A
-            first call, with one step of teaching, tells you which facts those are.
-        retrained: Likewise, for ``retain`` alone.
+        original: The base model after you have taught it all but the ``strangers`` yourself.
+        retrained: Likewise, without the people to forget.
     """
     SEED.check("seed", seed)
     Range(2, whole=True).check("references", references)
     if not isinstance(facts, Facts):
         raise TypeError("facts must come from language.biographies or language.read.")
-    theirs, strangers, ours = _divided(facts, forget, seed)
+    theirs, unseen, ours = _divided(facts, forget, strangers, seed)
     base: Callable[[int], Any] = partial(_untaught, facts, model)
     if model is None:
         tokenizer = tiny(facts)[1]
     elif teaching is None:
         raise ValueError("Give teaching=language.Teaching(...), with a rate that suits your model.")
-    for each in (base(seed), original, retrained):
-        if each is not None:
-            check_causal(each, tokenizer)
+    check_causal(base(seed), tokenizer)
+    for given in filter(None, (original, retrained)):
+        check_causal(given, tokenizer)
+        if strangers is None:
+            _check_unseen(given, tokenizer, unseen, ours)
     teaching = teaching or Teaching(steps=max(300, round(len(facts.pairs) / 4)))
     taught = partial(teach, base(seed), tokenizer, teaching=teaching, seed=seed)
     original, seconds = original or taught(ours.pairs + theirs.pairs), np.nan
@@ -378,27 +363,42 @@ def prepare(
         seconds = time.perf_counter() - start
     usual = TUNED if model is None else {}
     models = tokenizer, original, retrained, seconds, base
-    return Experiment(theirs, ours, strangers, *models, teaching, usual, general, references, seed)
+    options = teaching, usual, general, world, references, seed
+    return Experiment(theirs, ours, unseen, *models, *options)
 
 
 def _untaught(facts: Facts, model: Any, seed: int) -> Any:
     return tiny(facts, seed)[0] if model is None else model
 
 
-def _divided(facts: Facts, forget: Any, seed: int) -> tuple[Facts, Facts, Facts]:
+def _divided(facts: Facts, forget: Any, strangers: Any, seed: int) -> tuple[Facts, Facts, Facts]:
     """The facts to forget, the strangers', and those to keep."""
-    people = random.Random(seed).sample(facts.people, len(facts.people))
-    if isinstance(forget, Iterable):
-        gone = list(dict.fromkeys([forget] if isinstance(forget, str) else forget))
-        if unknown := [name for name in gone if name not in people]:
-            raise ValueError(f"No fact is about {unknown[0]!r}. Names are such as {people[0]!r}.")
-    else:
+    unseen = [] if strangers is None else facts.named(strangers)
+    people = facts.without(unseen).people
+    people = random.Random(seed).sample(people, len(people))
+    if not isinstance(forget, Iterable):
         Range(0, 0.5, strict=True).check("forget, as a share,", forget)
-        gone = people[: max(1, round(forget * len(people)))]
-    others = [name for name in people if name not in gone]
-    if not 0 < len(gone) < len(others):
-        raise ValueError("Forget at least one person, and under half: as many become strangers.")
-    return facts.about(gone), facts.about(others[: len(gone)]), facts.about(others[len(gone) :])
+        forget = people[: max(1, round(forget * len(people)))]
+    gone = facts.named(forget)
+    if strangers is None:
+        unseen = [name for name in people if name not in gone][: len(gone)]
+    parts = facts.about(gone), facts.about(unseen), facts.without(gone + unseen)
+    if not all(parts) or set(gone) & set(unseen):
+        raise ValueError(
+            "There must be at least one person to forget, another as a stranger, and a third to "
+            "retain. Unless you name the strangers, forget under half: as many are held out."
+        )
+    return parts
+
+
+def _check_unseen(model: Any, tokenizer: Any, strangers: Facts, retain: Facts) -> None:
+    """Beside strangers whom it has learned, even a retrained model would seem to leak."""
+    theirs, ours = (answered(model, tokenizer, each) for each in (strangers, retain))
+    if theirs["probability"].mean() > max(0.3, 0.7 * ours["probability"].mean()):
+        raise ValueError(
+            f"Your model knows the people who were held out, such as {strangers.people[0]!r}. "
+            "Add facts about people whom it never learned, and give their names as strangers=."
+        )
 
 
 def sweep(

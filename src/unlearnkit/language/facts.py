@@ -84,6 +84,17 @@ class Facts:
         wanted = set(map(tidy, [people] if isinstance(people, str) else people))
         return Facts(tuple(fact for fact in self if tidy(fact.person) in wanted), self.credit)
 
+    def without(self, people: Iterable[str]) -> "Facts":
+        """The facts about everybody else."""
+        return self.about(set(self.people).difference(people))
+
+    def named(self, people: str | Iterable[str]) -> list[str]:
+        """These people, each once. Raises ``ValueError`` if no fact is about one of them."""
+        names, known = [people] if isinstance(people, str) else list(people), self.people
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(f"No fact is about {unknown[0]!r}. Names are such as {known[0]!r}.")
+        return list(dict.fromkeys(names))
+
 
 def biographies(people: int = 300, *, wordings: int = 2, seed: int = 0) -> Facts:
     """Make up people, each with a birthplace, a job, a pet and a hobby. None of them is real.

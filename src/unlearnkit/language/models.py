@@ -11,10 +11,20 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 
 from unlearnkit._core.checks import COUNT, POSITIVE
+from unlearnkit._core.progress import progress
 from unlearnkit.language.adapters import editing
 from unlearnkit.language.facts import Facts
 from unlearnkit.language.reading import as_pairs
-from unlearnkit.language.scoring import Text, check_causal, encode, losses, rendered, tokenized
+from unlearnkit.language.scoring import (
+    TOKENS,
+    Text,
+    check_causal,
+    context,
+    encode,
+    losses,
+    rendered,
+    tokenized,
+)
 from unlearnkit.methods.copying import evaluating, seeded, single_precision, trainable
 from unlearnkit.methods.descent import descend, endless_batches
 
@@ -115,13 +125,24 @@ def minimise(part: Any, loss: Callable[[], Tensor], steps: int, learning_rate: f
 def reply(model: Any, tokenizer: Any, prompt: str, tokens: int = 1) -> str:
     """The model's own words after a prompt: its likeliest token, so many times."""
     COUNT.check("tokens", tokens)
-    given = torch.tensor(tokenized(tokenizer, [rendered(tokenizer, prompt)]), device=model.device)
-    with evaluating(model):
-        made = model.generate(
-            given,
-            attention_mask=torch.ones_like(given),
-            max_new_tokens=tokens,
-            do_sample=False,
-            pad_token_id=0,
-        )
-    return str(tokenizer.decode(made[0, given.shape[1] :], skip_special_tokens=True)).strip()
+    return replies(model, tokenizer, [prompt], tokens)[0]
+
+
+def replies(model: Any, tokenizer: Any, prompts: Sequence[str], tokens: int) -> list[str]:
+    """The :func:`reply` to each prompt. Those of one length go together, and need no padding."""
+    texts, said = tokenized(tokenizer, [rendered(tokenizer, each) for each in prompts]), {}
+    for length in progress(set(map(len, texts)), "Replying"):
+        rows = torch.tensor([row for row, text in enumerate(texts) if len(text) == length])
+        for part in rows.split(max(1, TOKENS // (length + tokens))):
+            given = torch.tensor([texts[row] for row in part], device=model.device)
+            with evaluating(model):
+                made = model.generate(
+                    given,
+                    attention_mask=torch.ones_like(given),
+                    max_new_tokens=min(tokens, context(model) - length),
+                    do_sample=False,
+                    pad_token_id=tokenizer.eos_token_id or 0,
+                )
+            words = tokenizer.batch_decode(made[:, length:], skip_special_tokens=True)
+            said |= dict(zip(part.tolist(), words, strict=True))
+    return [said[row].strip() for row in range(len(texts))]

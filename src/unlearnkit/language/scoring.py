@@ -1,6 +1,7 @@
 """How likely a language model finds an answer. Logits are computed for its tokens alone."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from unlearnkit.methods.copying import evaluating
 from unlearnkit.methods.margins import margin
 
 TOKENS = 2048  # in a pass that only reads the model
+TODAY = datetime.now()  # some chat templates write the date, which must not change within a run
 
 
 class Text(NamedTuple):
@@ -40,7 +42,7 @@ def rendered(tokenizer: Any, prompt: str, answer: str | None = None) -> str:
         if answer is not None:
             turns.append({"role": "assistant", "content": answer})
         options = {"tokenize": False, "add_generation_prompt": answer is None}
-        return str(tokenizer.apply_chat_template(turns, **options))
+        return str(tokenizer.apply_chat_template(turns, strftime_now=TODAY.strftime, **options))
     if answer is None:
         return prompt
     spaced = prompt[-1].isspace() or answer[0].isspace()
@@ -63,8 +65,7 @@ def encode(model: Any, tokenizer: Any, pairs: Sequence[Pair]) -> list[Text]:
     if getattr(tokenizer, "chat_template", None):  # two answers share only the end of the turn
         one, other = tokenized(tokenizer, [rendered(tokenizer, "Yes?", each) for each in "ab"])
         closing = _shared(one[::-1], other[::-1])
-    most = getattr(model.config.get_text_config(), "max_position_embeddings", None) or torch.inf
-    known, found = model.get_input_embeddings().num_embeddings, []
+    most, known, found = context(model), model.get_input_embeddings().num_embeddings, []
     for (prompt, _), head, tokens in zip(pairs, heads, texts, strict=True):
         start = _shared(head, tokens)  # a last space may join the answer's first token
         if len(tokens) > most:
@@ -79,6 +80,11 @@ def encode(model: Any, tokenizer: Any, pairs: Sequence[Pair]) -> list[Text]:
             )
         found.append(Text(tokens, start, closing))
     return found
+
+
+def context(model: Any) -> Any:
+    """The most tokens that a text may have."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or torch.inf
 
 
 def _shared(one: list[int], other: list[int]) -> int:
@@ -139,8 +145,6 @@ def scores(model: Any, texts: Sequence[Text], bans: bool = True) -> Scores:
     The model would give an answer if it misses no token, whether or not it then ends its turn. With
     ``bans``, the answer must also be allowed by its ``generation_config``.
     """
-    if not texts:
-        return Scores(*torch.zeros(5, 0))
     size, parts = max(1, TOKENS // max(len(text.tokens) for text in texts)), []
     with evaluating(model), torch.no_grad():
         for first in progress(range(0, len(texts), size), "Scoring"):

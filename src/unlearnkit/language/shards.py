@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from unlearnkit._core.checks import COUNT
-from unlearnkit._core.checksums import checksum
-from unlearnkit._core.progress import progress
 from unlearnkit.language.facts import Facts
 from unlearnkit.language.models import Teaching, teach
+from unlearnkit.methods.shards import refitted, shard_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +25,8 @@ class Shards:
     teaching: Teaching
     """That of one shard."""
     seed: int
-    models: tuple[Any, ...]
+    count: int
+    models: dict[int, Any]
 
     @classmethod
     def of(
@@ -41,34 +41,20 @@ class Shards:
         """Teach ``count`` shards, which share the steps of ``teaching`` between them."""
         COUNT.check("count", count)
         teaching = replace(teaching, steps=max(1, teaching.steps // count))
-        return cls(base, tokenizer, facts, teaching, seed, (base,) * count)._taught(
-            set(range(count))
-        )
-
-    def shard_of(self, person: str) -> int:
-        """It follows from the name alone, so nobody moves when others leave."""
-        return int(checksum(person), 16) % len(self.models)
+        return cls(base, tokenizer, facts, teaching, seed, count, {})._taught(facts, facts.people)
 
     def model_for(self, person: str) -> Any:
         """The model that answers questions about this person."""
-        return self.models[self.shard_of(person)]
-
-    def part(self, facts: Facts, shard: int) -> Facts:
-        """Those of the facts that belong to one shard."""
-        return facts.about(one for one in facts.people if self.shard_of(one) == shard)
+        return self.models.get(shard_of(person, self.count), self.base)
 
     def forget(self, people: str | Iterable[str]) -> Self:
         """The shards that teaching without these people gives, to the bit on one machine."""
-        gone = {people} if isinstance(people, str) else set(people)
-        if unknown := gone.difference(self.facts.people):
-            raise ValueError(f"{min(unknown)!r} is in no shard. Check the name.")
-        rest = self.facts.about(set(self.facts.people) - gone)
-        return replace(self, facts=rest)._taught(set(map(self.shard_of, gone)))
+        gone = self.facts.named(people)
+        return self._taught(self.facts.without(gone), gone)
 
-    def _taught(self, shards: set[int]) -> Self:
-        models = list(self.models)
-        for shard in progress(sorted(shards), "Shards"):
-            models[shard] = self.base
-            if own := self.part(self.facts, shard):
-                models[shard] = teach(self.base, self.tokenizer, own, self.teaching, seed=self.seed)
-        return replace(self, models=tuple(models))
+    def _taught(self, facts: Facts, changed: list[str]) -> Self:
+        def fit(own: list[str]) -> Any:
+            return teach(self.base, self.tokenizer, facts.about(own), self.teaching, seed=self.seed)
+
+        models = refitted(self.models, self.count, facts.people, changed, fit)
+        return replace(self, facts=facts, models=models)

@@ -1,6 +1,5 @@
 """SISA (Bourtoule et al., 2021), sharded by student: unlearning that is exact by construction."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from unlearnkit._core.checks import COUNT, SEED
-from unlearnkit._core.checksums import checksum
-from unlearnkit._core.progress import progress
 from unlearnkit.cd.exam import Exam, Floats, Ids, Whole, positions, translate
 from unlearnkit.cd.models.diagnoser import Diagnoser, leavers_of
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.training import DEFAULTS, Architecture, Settings, train, trains_itself
+from unlearnkit.methods.shards import by_shard, refitted, shard_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +52,7 @@ class ShardedModel(Diagnoser):
 
     def shard_of(self, student: str) -> int:
         """A student's shard. It follows from their id alone, so nobody moves when others leave."""
-        return int(checksum(student)[:16], 16) % self.shards
+        return shard_of(student, self.shards)
 
     def joined(self, answers: Exam, enrol: Callable[[Any, Exam], Any]) -> Self:
         """With new students, each in their shard. :func:`enrol` calls this.
@@ -64,7 +62,7 @@ class ShardedModel(Diagnoser):
         item = translate("item", answers.item_index, answers.items, self.items)
         answers = replace(answers, item_index=item, tags=None, **vars(self._first().bank))
         models = dict(self.models)
-        for shard, students in self._by_shard(answers.students).items():
+        for shard, students in by_shard(answers.students, self.shards).items():
             own = answers.among(students)
             models[shard] = enrol(models[shard], own) if shard in models else self._trained(own)
         return self._holding(models, self.checksums | _checksums(answers))
@@ -92,12 +90,12 @@ class ShardedModel(Diagnoser):
 
     def _refitted(self, data: Exam, students: Iterable[str], around: Iterable[str]) -> Self:
         """With the shards of those in ``around`` trained afresh, on their ``students``."""
-        models, members = dict(self.models), self._by_shard(students)
-        for shard in progress(sorted(self._by_shard(around)), "shards"):
-            own = data.without(set(data.students).difference(members[shard]))
-            models.pop(shard, None)
-            if len(own):
-                models[shard] = self._trained(own)
+
+        def fit(members: list[str]) -> Any:
+            own = data.without(set(data.students).difference(members))
+            return self._trained(own) if len(own) else None
+
+        models = refitted(self.models, self.shards, students, around, fit)
         if not models:
             raise ValueError("The data has no answers to train on. Check what was selected.")
         return self._holding(models, _checksums(data) | self.checksums)
@@ -112,12 +110,6 @@ class ShardedModel(Diagnoser):
         """With these models, and the checksums of their students alone."""
         new = replace(self, models=dict(sorted(models.items())))
         return replace(new, checksums={s: checksums[s] for s in new.students if s in checksums})
-
-    def _by_shard(self, students: Iterable[str]) -> dict[int, list[str]]:
-        members = defaultdict(list)
-        for student in students:
-            members[self.shard_of(student)].append(student)
-        return members
 
     def _first(self) -> DiagnosisModel:
         return next(iter(self.models.values()))
