@@ -6,6 +6,7 @@ parts:
       - file: notebooks/forgetting
       - file: notebooks/examples
       - file: notebooks/audit_examples
+      - file: book/pages/which_method
   - caption: Forgetting a student
     chapters:
       - file: notebooks/cognitive_diagnosis
