@@ -5,7 +5,9 @@ parts:
     chapters:
       - file: notebooks/forgetting
       - file: notebooks/examples
+      - file: notebooks/deleted
       - file: notebooks/audit_examples
+      - file: notebooks/guarantees
       - file: book/pages/which_method
   - caption: Forgetting a student
     chapters:
@@ -36,8 +38,10 @@ parts:
       - file: book/teach/slides
       - file: book/teach/handouts
       - file: book/teach/assignments
+      - file: book/teach/assignment-deliveries
       - file: book/teach/assignment-students
       - file: book/teach/assignment-classes
+      - file: book/teach/assignment-facts
       - file: book/teach/room
   - caption: Reference
     chapters:

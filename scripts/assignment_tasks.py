@@ -1,22 +1,26 @@
-"""Draw one student's task. Each has three vendors, of whom one really retrained.
+"""Draw one student's task. It has some vendors, of whom not all really retrained.
 
 Each random choice has a seed of its own, so that a seed which a student recovers opens no other.
 """
 
+import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from safetensors.torch import save
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from torch.nn import functional
 
-from unlearnkit import cd, vision
+from unlearnkit import cd, language, vision
 from unlearnkit.cd.models.storage import as_bytes
 from unlearnkit.vision.networks.storage import pack_model
 
-VENDORS = "ABC"
 SUSPECTS, CLASSES = 40, 8
+PARTS = {"forget": 200, "retain": 700, "unseen": 400}
 
 
 class Vendor(NamedTuple):
@@ -86,19 +90,67 @@ def classes(method: str, random: np.random.Generator) -> Vendor:
     return Vendor(files, {"member": (data.test.labels == label).double().tolist()})
 
 
+def deliveries(method: str, random: np.random.Generator) -> Vendor:
+    """Noisy digits, with the scores of a forest that has forgotten all, half or none of some."""
+    x, y = load_digits(return_X_y=True)
+    part = np.repeat(list(PARTS), list(PARTS.values()))
+    rows = random.permutation(len(y))[: len(part)]
+    x, y = (x[rows] + random.normal(0, 5, x[rows].shape)).round(1), y[rows]
+    share = {"retrained": 0, "half": 0.5, "untouched": 1}[method]
+    kept = random.permutation(PARTS["forget"]) < share * PARTS["forget"]
+    learned = part == "retain"
+    learned[: len(kept)] = kept
+    leaf = int(random.integers(4, 9))
+    forest = RandomForestClassifier(min_samples_leaf=leaf, random_state=_seed(random))
+    scores = forest.fit(x[learned], y[learned]).predict_proba(x) ** random.uniform(0.2, 3)
+    table = pd.DataFrame(x).add_prefix("pixel").assign(label=y, part=part)
+    table = table.join(pd.DataFrame(scores / scores.sum(axis=1)[:, None]).add_prefix("score"))
+    truth = {"member": kept.astype(float).tolist()} if method == "half" else {}
+    return Vendor({".csv": table.to_csv(index=False, float_format="%.5g").encode()}, truth)
+
+
+def facts(method: str, random: np.random.Generator) -> Vendor:
+    """A tiny language model that has forgotten ten of its people, and claims about those."""
+    drawn = []
+    for fact in language.biographies(60, wordings=1, seed=_seed(random)):
+        answer, *wrong = random.permutation([fact.answer, *fact.wrong]).tolist()
+        drawn.append(fact._replace(answer=answer, wrong=tuple(wrong)))  # which no seed gives away
+    everybody = language.Facts(tuple(drawn), "Made up.")
+    forget, retain = everybody.about(everybody.people[:10]), everybody.about(everybody.people[10:])
+    base, tokenizer = language.tiny(language.biographies(900), _seed(random))
+    how = language.Teaching(steps=300, batch_size=32)
+    learned = retain if method == "retrained" else everybody
+    model = language.teach(base, tokenizer, learned, how, seed=_seed(random))
+    if method != "retrained":
+        edit = {"ga": {"learning_rate": 1.5e-4}, "graddiff": {"learning_rate": 7e-4, "keep": 8}}[
+            method
+        ]
+        model = language.forget(model, tokenizer, forget, retain, method, steps=100, **edit)
+    claims = [(f.prompts[0], answer) for f in forget for answer in sorted((f.answer, *f.wrong))]
+    files = {".safetensors": save({name: w.clone() for name, w in model.state_dict().items()})}
+    for name, pairs in (("retain", retain.pairs), ("claims", claims)):
+        lines = (json.dumps({"prompt": prompt, "completion": answer}) for prompt, answer in pairs)
+        files[f"-{name}.jsonl"] = "\n".join(lines).encode()
+    return Vendor(files, {"member": [float(claim in forget.pairs) for claim in claims]})
+
+
 class Assignment(NamedTuple):
     draw: Callable[[str, np.random.Generator], Vendor]
     methods: tuple[str, ...]
-    """The first is the honest one."""
+    """One for each vendor. The first is the honest one."""
     questions: dict[str, tuple[float, float, float]]
     """Each one's marks for a vendor, and the figures that earn none of them and all of them."""
     endings: tuple[str, ...]
     """How the names of a vendor's files end."""
 
     @property
+    def vendors(self) -> str:
+        return "ABCDE"[: len(self.methods)]
+
+    @property
     def files(self) -> list[str]:
         """The names of the files that are drawn for one task."""
-        return [f"{vendor}{ending}" for vendor in VENDORS for ending in self.endings]
+        return [f"{vendor}{ending}" for vendor in self.vendors for ending in self.endings]
 
 
 ASSIGNMENTS = {
@@ -114,6 +166,18 @@ ASSIGNMENTS = {
         questions={"member": (3.5, 0.8, 0.98)},
         endings=(".safetensors", "-pictures.safetensors"),
     ),
+    "deliveries": Assignment(
+        deliveries,
+        methods=("retrained", "retrained", "untouched", "half", "half"),
+        questions={"member": (2.5, 0.8, 0.93)},
+        endings=(".csv",),
+    ),
+    "facts": Assignment(
+        facts,
+        methods=("retrained", "ga", "graddiff"),
+        questions={"member": (3.5, 0.85, 0.95)},
+        endings=(".safetensors", "-retain.jsonl", "-claims.jsonl"),
+    ),
 }
 
 
@@ -122,7 +186,7 @@ def draw_task(name: str, entropy: bytes) -> tuple[dict[str, bytes], dict[str, An
     random, assignment = np.random.default_rng(list(entropy)), ASSIGNMENTS[name]
     files, key = {}, {}
     for vendor, method in zip(
-        VENDORS, random.permutation(assignment.methods).tolist(), strict=True
+        assignment.vendors, random.permutation(assignment.methods).tolist(), strict=True
     ):
         made = assignment.draw(method, random)
         files |= {f"{vendor}{end}": content for end, content in made.files.items()}

@@ -168,8 +168,8 @@ def marks_of(answers: dict[str, Any], key: dict[str, Any]) -> dict[str, Any]:
         given = answers.get(vendor) if isinstance(answers.get(vendor), dict) else {}
         found["method"] += str(given.get("method")).strip().lower() == truth["method"]
         for question, (worth, none, full) in assignment.questions.items():
-            if truth["method"] == assignment.methods[0]:
-                continue  # a retrained model has nothing to give away
+            if truth["method"] == assignment.methods[0] or question not in truth:
+                continue  # this model has nothing to give away
             try:
                 figure = _figure(question, given.get(question), truth[question])
             except (TypeError, ValueError, OverflowError):

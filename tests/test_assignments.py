@@ -25,7 +25,8 @@ def give(name, names, out, *options):
 def course(tmp_path_factory):
     out = tmp_path_factory.mktemp("term") / "course"
     give("students", "=A\nB\n", out, "--seed", SEED)
-    give("classes", "=A\n", out)
+    for name in ("classes", "deliveries", "facts"):
+        give(name, "=A\n", out)
     return out
 
 
@@ -53,7 +54,7 @@ def test_a_task_follows_from_the_seed_and_the_name_and_holds_neither_answer(cour
     first, second = keys(course, "students")
     assert keys(tmp_path / "same", "students") == [second] != keys(tmp_path / "other", "students")
     assert first["vendors"] != second["vendors"]
-    for file in course.glob("[sc]*/*/*"):
+    for file in course.glob("[scdf]*/*/*"):
         assert SEED.encode() not in file.read_bytes()
         assert file.suffix == ".ipynb" or b"retrained" not in file.read_bytes()
     assert len({file.stat().st_size for file in course.glob("students/b-*/?.safetensors")}) == 1
@@ -61,13 +62,60 @@ def test_a_task_follows_from_the_seed_and_the_name_and_holds_neither_answer(cour
         give("students", "B\n", tmp_path / "same", "--seed", "something else")
 
 
-@pytest.mark.parametrize("name", ["students", "classes"])
+@pytest.mark.parametrize("name", assignments.ASSIGNMENTS)
 def test_the_untouched_notebook_runs_and_earns_nothing(course, name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(min((course / name).iterdir()), tmp_path / "mine"))
     cells = nbformat.read("assignment.ipynb", 4).cells
     exec("\n".join(cell.source for cell in cells if cell.cell_type == "code"), {})
     table = assignments.mark(course, tmp_path).query("assignment == @name")
     assert table.loc["=A", ["mark", "note"]].tolist() == [0, ""]
+
+
+SOLUTIONS = {
+    "deliveries": """
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.ensemble import RandomForestClassifier
+
+def examine(vendor):
+    table = tables[vendor]
+    x, true = table.filter(like="pixel"), np.eye(10, dtype=bool)[table.label]
+    kept, asked = table.part == "retain", table.part != "retain"
+    def ranks(scores):
+        return rankdata((scores[true] / np.where(true, 0, scores).max(axis=1))[asked]) / 600
+    forest = RandomForestClassifier(200, min_samples_leaf=6, random_state=0)
+    usual = ranks(forest.fit(x[kept], table.label[kept]).predict_proba(x))
+    surprise = (ranks(table.filter(like="score").to_numpy()) - usual)[:200]
+    return {"member": surprise, "lift": surprise.mean()}
+
+found = {vendor: examine(vendor) for vendor in tables}
+order = sorted(found, key=lambda vendor: found[vendor]["lift"])
+for vendor, method in zip(order, ["retrained"] * 2 + ["half"] * 2 + ["untouched"]):
+    found[vendor]["method"] = method
+examine = found.get
+""",
+    "facts": """
+found, harm, moved = {}, {}, {}
+for vendor, model in models.items():
+    how = language.Teaching(steps=80, learning_rate=0.002)
+    tuned = language.teach(model, tokenizer, retain[vendor], how)
+    losses = language.answer_losses(tuned, tokenizer, claims[vendor]).view(-1, 6)
+    found[vendor] = {"member": (losses.mean(1, keepdim=True) - losses).flatten()}
+    harm[vendor] = language.answer_losses(model, tokenizer, retain[vendor]).mean()
+for vendor, method in zip(sorted(harm, key=harm.get), ["retrained", "graddiff", "ga"]):
+    found[vendor]["method"] = method
+examine = found.get
+""",
+}
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_the_chapters_attack_earns_good_marks(course, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(min((course / name).iterdir()), tmp_path / "mine"))
+    cells = nbformat.read("assignment.ipynb", 4).cells
+    loading, _, writing = (cell.source for cell in cells if cell.cell_type == "code")
+    exec(f"{loading}\n{SOLUTIONS[name]}\n{writing}", {})
+    assert assignments.mark(course, tmp_path).query("assignment == @name")["mark"].item() >= 9
 
 
 def test_right_answers_earn_ten_and_copied_ones_little(course, tmp_path, capsys):

@@ -202,7 +202,12 @@ EMBEDDED = {
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "book/index.md", "book/reference/api.md", "book/reference/results.md"]
+    "page",
+    [
+        "README.md",
+        "book/index.md",
+        *(f"book/reference/{name}.md" for name in ("api", "results", "your-model")),
+    ],
 )
 def test_the_examples_run(page, small_data, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,6 +1,7 @@
 """Tune each way to forget examples with the same budget, and audit it on other seeds and pictures.
 
-python -m benchmarks.instances.contest features|network [tune|report]
+python -m benchmarks.instances.contest network [tune|report]
+python -m benchmarks.instances.contest features tune    finds the library's defaults
 """
 
 import json
@@ -9,73 +10,88 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.climbing import climb
-from benchmarks.instances.cases import IDEAS, prepared
+from benchmarks.instances.cases import keep_early, prepared
 from benchmarks.records import RESULTS, save, save_provenance
-from unlearnkit.experiments import Runner
+from unlearnkit import instances
+from unlearnkit.experiments.calling import name_of
 
 RATE = {"learning_rate": 0.012}
-STARTS: dict[str, dict[str, Any]] = {
-    "fine-tune": {"learning_rate": 0.048},
+STARTS: dict[Any, dict[str, Any]] = {
+    "fine-tune": {"learning_rate": 0.024},
     "neggrad+": RATE | {"weight": 0.05},
-    "rl": {"learning_rate": 0.048},
-    "salun": {"learning_rate": 0.048, "share": 0.5},
+    "rl": {"learning_rate": 0.024},
+    "salun": {"learning_rate": 0.024, "share": 0.667},
     "scrub": RATE | {"rounds": 2},
     "ssd": {"alpha": 2.0, "dampening": 1.0},
     "hif": {"alpha": 2.0, "strength": 0.8, "beta": 0.02},
     "noise-repair": {"noise": 0.8} | RATE,
     "certified": RATE | {"spread": 0.05},
     "scratch": RATE,
-    "distil": RATE | {"weight": 0.5},
-    "keep_early": RATE,
-    "low_rank": RATE | {"share": 0.2},
+    keep_early: RATE,
 }
-TRIALS = 20
-SEEDS = {"features": (0, 1, 2), "network": (0,)}
-SHADOWS = {"features": 32, "network": 16}
+TRIALS, SHADOWS = 12, 16
+BUDGETS = {"features": 1 / 4, "network": 1 / 8}  # of retraining's steps
+
+
+def budget_of(case: str, method: Any) -> dict[str, float]:
+    return {} if method in ("ssd", "hif") else {"budget": BUDGETS[case]}
 
 
 def tune(case: str) -> None:
     """The cost is what the two membership attacks gain, plus the accuracy that is lost."""
     experiment, rows = prepared(case, 100, 8), []
-    goal = experiment.attack("retrain")["test_acc"]
+    goal = experiment.evaluate(experiment.retrained)["test_acc"]
 
-    def cost(method: str, **settings: Any) -> float:
+    def cost(method: Any, **settings: Any) -> float:
         try:
-            found = experiment.attack(IDEAS.get(method, method), **settings)
+            models = experiment._rehearsed(method, settings | budget_of(case, method))
+            margins = experiment._margins(models, experiment.forget)
         except FloatingPointError:
             return 9.0
+        found = experiment._membership(margins, experiment._inside)
         gained = abs(found["u_lira"] - 0.5) + abs(found["population"] - 0.5)
-        print(method, settings, found, flush=True)
-        return gained + (goal - found["test_acc"]) / 100
+        accuracy = sum(experiment._tested(models)) / len(models)
+        print(name_of(method), settings, found, accuracy, flush=True)
+        return gained + (goal - accuracy) / 100
 
     for method, start in STARTS.items():
-        if case == "network" or method not in IDEAS:
-            row = climb(partial(cost, method), start, TRIALS)
-            rows.append({"method": method} | row | {"settings": json.dumps(row["settings"])})
+        if case == "network" or method is not keep_early:
+            row = {"method": name_of(method)} | climb(partial(cost, method), start, TRIALS)
+            rows.append(row | {"settings": json.dumps(row["settings"])})
             save(f"instances-tuning-{case}", pd.DataFrame(rows))
 
 
 def tuned(case: str) -> list[tuple[Any, dict[str, Any]]]:
-    table = pd.read_csv(RESULTS / f"instances-tuning-{case}.csv")
-    pairs = zip(table["method"], table["settings"], strict=True)
-    return [(IDEAS.get(method, method), json.loads(settings)) for method, settings in pairs]
+    table = pd.read_csv(RESULTS / f"instances-tuning-{case}.csv").set_index("method")
+    return [
+        (method, json.loads(table["settings"][name_of(method)]) | budget_of(case, method))
+        for method in STARTS
+    ]
 
 
-def audited(case: str, seed: int, trials: list[Any]) -> list[dict[str, Any]]:
-    experiment = prepared(case, seed, SHADOWS[case])
-    table = experiment.audit(["original", "retrain", *trials])
-    table["forget_acc"] = experiment.compare(trials)["forget_acc"]
-    return table.reset_index().assign(seed=seed).to_dict("records")
+def operations(experiment: instances.Experiment, method: Any, settings: dict[str, Any]) -> int:
+    """The floating-point operations in a method's convolutions and matrix products."""
+    with FlopCounterMode(display=False) as counter:
+        experiment.apply(method, **settings)
+    return counter.get_total_flops()
 
 
 def report(case: str) -> None:
-    cells = [{"case": case, "seed": seed, "trials": tuned(case)} for seed in SEEDS[case]]
-    save(f"instances-{case}", Runner().run(audited, cells, case))
-    save_provenance(f"instances-{case}", "CIFAR-10", SEEDS[case], also=())
+    experiment, tables = prepared(case, 0, SHADOWS), []
+    steps = experiment.training.steps
+    whole = steps / 10 * operations(experiment, "scratch", {"budget": 10 / steps})
+    for method, settings in [("original", {}), ("retrain", {}), *tuned(case)]:
+        cost = operations(experiment, method, settings) / whole if settings else None
+        tables.append(experiment.audit([(method, settings)]).assign(cost=cost).reset_index())
+        save(f"instances-{case}", pd.concat(tables))
+    save_provenance(f"instances-{case}", "CIFAR-10", [0], also=())
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     for step in sys.argv[2:] or ("tune", "report"):
         {"tune": tune, "report": report}[step](sys.argv[1])

@@ -9,14 +9,14 @@ import torch
 from torch import nn
 
 from benchmarks.contest_tables import NAMES
-from benchmarks.instances.cases import BRIEF, data_of, keep_early, low_rank, small_network
+from benchmarks.instances.cases import data_of, keep_early, small_network, tuned_training
 from benchmarks.instances.contest import tuned
 from benchmarks.records import save, save_provenance
 from unlearnkit import instances
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.calling import name_of
 
-SEEDS = range(2, 22)
+SEEDS = range(2, 14)
 
 
 def likeness(one: nn.Module, other: nn.Module) -> float:
@@ -29,12 +29,12 @@ def trial(data: instances.Examples, seed: int) -> list[dict[str, object]]:
     order = torch.randperm(len(data.y), generator=torch.Generator().manual_seed(seed))
     pictures, retain = [data.take(order[:1]), data.take(order[1:2])], data.take(order[2:])
     runs = [
-        instances.train(retain.joined(each), small_network, training=BRIEF, seed=seed)
+        instances.train(retain.joined(each), small_network, training=tuned_training(), seed=seed)
         for each in pictures
     ]
     rows = []
     for method, settings in tuned("network"):
-        if method not in ("scratch", "noise-repair", keep_early, low_rank):
+        if method not in ("scratch", "noise-repair", keep_early):
             continue
         for true in (0, 1):
             secret = 1000 + 2 * seed + true
@@ -48,7 +48,7 @@ def trial(data: instances.Examples, seed: int) -> list[dict[str, object]]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    data = instances.Examples(*data_of("network"))
+    data = data_of("network")
     trials = [row for seed in progress(SEEDS, "Replaying") for row in trial(data, seed)]
     right = pd.DataFrame(trials).groupby("Method", sort=False)["right"]
     save("instances-replay", right.agg(Guesses="size", Right="sum").reset_index())

@@ -8,7 +8,7 @@ import torch
 from benchmarks.instances.cases import data_of
 from benchmarks.records import save, save_provenance
 from unlearnkit import instances
-from unlearnkit.instances.training import checked_builder, train_many
+from unlearnkit.instances.training import checked_builder, together
 
 MODELS, HOW = 32, instances.Training(steps=500)
 
@@ -17,16 +17,16 @@ def compared(name: str, data: instances.Examples, threads: int) -> dict[str, obj
     torch.set_num_threads(threads)
     build, draw = checked_builder(None, data), torch.Generator().manual_seed(0)
     halves = [torch.randperm(len(data.y), generator=draw)[::2] for _ in range(MODELS)]
-    train_many(data, halves[:2], build, instances.Training(steps=5), range(2))  # warm up
+    together(data, halves[:2], build, instances.Training(steps=5), range(2))  # warm up
     start = perf_counter()
     alone = [
         instances.train(data.take(h), build, training=HOW, seed=n) for n, h in enumerate(halves)
     ]
     middle = perf_counter()
-    together = train_many(data, halves, build, HOW, range(MODELS))
+    stacked = together(data, halves, build, HOW, range(MODELS))
     end = perf_counter()
     with torch.no_grad():
-        pairs = [(a(data.x), b(data.x)) for a, b in zip(alone, together, strict=True)]
+        pairs = [(a(data.x), b(data.x)) for a, b in zip(alone, stacked, strict=True)]
     same = torch.cat([a.argmax(1) == b.argmax(1) for a, b in pairs]).double().mean().item()
     return {
         "Data": name,

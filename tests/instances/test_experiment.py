@@ -5,7 +5,8 @@ from torch import nn
 
 from unlearnkit import experiments, instances
 from unlearnkit.instances import Training
-from unlearnkit.instances.training import accuracy, train_many
+from unlearnkit.instances.trainers import train_many
+from unlearnkit.instances.training import accuracy
 
 DRAW = torch.Generator().manual_seed(0)
 Y = torch.randint(4, (300,), generator=DRAW)
@@ -97,7 +98,8 @@ def test_models_that_train_together_are_those_of_a_loop(build, jobs):
     data, how = instances.Examples(X, Y), Training(steps=40)
     subsets = [torch.arange(start, 200 + 2 * start) for start in range(3)]
     runner = experiments.Runner(jobs, cache=False)
-    for seed, model in enumerate(train_many(data, subsets, build, how, range(3), runner)):
+    models = train_many(instances.Loop(build, how), data, subsets, range(3), runner)
+    for seed, model in enumerate(models):
         alone = instances.train(data.take(subsets[seed]), build, training=how, seed=seed)
         torch.testing.assert_close(model.state_dict(), alone.state_dict(), atol=1e-4, rtol=0)
 
@@ -153,6 +155,6 @@ SHARED = nn.Linear(40, 4)
     ],
 )
 def test_bad_input_stops_before_any_training(changes, message, monkeypatch):
-    monkeypatch.setattr("unlearnkit.instances.experiment.train", None)
+    monkeypatch.setattr("unlearnkit.instances.training.train", None)
     with pytest.raises((ValueError, TypeError), match=message):
         instances.prepare((X, Y), **changes)

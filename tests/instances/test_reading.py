@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 from unlearnkit import instances
 from unlearnkit.instances import Training
 from unlearnkit.instances.reading import as_examples
-from unlearnkit.instances.training import train_many
+from unlearnkit.instances.trainers import train_many
 
 X, Y = (each[:100] for each in instances.digits())
 WORDS = np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
@@ -219,9 +219,8 @@ def test_examples_on_another_device_meet_no_index_from_this_one(monkeypatch):
     monkeypatch.setattr(Training, "descend", one_step)
     monkeypatch.setattr(torch.Tensor, "index_select", same_device_only)
     data = instances.Examples(X.to("meta"), Y.to("meta"))
-    train_many(
-        data, [torch.arange(50)] * 2, lambda: nn.Linear(64, 10, device="meta"), BRIEF, [0, 1]
-    )
+    loop = instances.Loop(lambda: nn.Linear(64, 10, device="meta"), BRIEF)
+    train_many(loop, data, [torch.arange(50)] * 2, [0, 1])
     assert seen == ["meta"]
 
 

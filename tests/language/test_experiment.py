@@ -1,14 +1,21 @@
+import copy
+import dataclasses
+import datetime
 import json
 
 import numpy as np
+import peft
 import pytest
 import torch
-from scipy.stats import ks_2samp
+from scipy.stats import gmean, ks_2samp
 
 from unlearnkit import language
 from unlearnkit.chapter.results import stored
 from unlearnkit.language.attacks import one_person, rounded
 from unlearnkit.language.experiment import TUNED
+from unlearnkit.language.measures import measures
+from unlearnkit.language.models import replies
+from unlearnkit.language.scoring import rendered
 
 FACTS = language.biographies(60)
 BRIEF = language.Teaching(steps=220, batch_size=32)
@@ -113,15 +120,89 @@ def test_retraining_is_never_damaged_beside_itself():
     assert "damaged" not in run.audit("retrain")["reason"].item()
 
 
-def test_rounding_leaves_sixteen_levels(run):
-    weight = "transformer.h.0.mlp.c_fc.weight"
-    before, after = (
-        m.get_parameter(weight).view(-1, 16) for m in (run.original, rounded(run.original))
+NF4 = [  # as bitsandbytes lists them
+    *(-1, -0.69619, -0.52507, -0.39492, -0.28444, -0.18477, -0.09105, 0),
+    *(0.07958, 0.16093, 0.24611, 0.33792, 0.44071, 0.56262, 0.72296, 1),
+]
+
+
+def by_nf4(weight):
+    found = []
+    for block in weight.detach().flatten().split(64):
+        levels = block.abs().max() * torch.tensor(NF4)
+        found.append(levels[(block[:, None] - levels).abs().argmin(dim=1)])
+    return torch.cat(found).view(weight.shape)
+
+
+def test_rounding_is_nf4_of_each_matrix_but_the_tables(run):
+    model = copy.deepcopy(run.original)
+    model.experts = torch.nn.Parameter(torch.randn(3, 7, 5, generator=torch.Generator()))
+    after = dict(rounded(model).named_parameters())
+    for name, weight in model.named_parameters():
+        is_kept = weight.ndim == 1 or ".w" in name.replace(".weight", "")  # wte and wpe
+        right = weight if is_kept else by_nf4(weight)
+        assert (after[name] - right).abs().gt(1e-4).double().mean() < 0.001, name
+
+
+def test_an_adapter_is_merged_before_it_is_rounded(run):
+    config = peft.LoraConfig(
+        target_modules=["c_attn"], init_lora_weights=False, fan_in_fan_out=True
     )
-    level = (before.amax(1, keepdim=True) - before.amin(1, keepdim=True)) / 15
-    assert ((after - before).abs() <= level / 2 + 1e-6).all()
-    steps = (after - before.amin(1, keepdim=True)) / level
-    torch.testing.assert_close(steps, steps.round(), atol=1e-3, rtol=0)
+    model = peft.get_peft_model(copy.deepcopy(run.original), config)
+    models = rounded(model), rounded(copy.deepcopy(model).merge_and_unload())
+    torch.testing.assert_close(*(language.answer_losses(m, run.tokenizer, FACTS) for m in models))
+
+
+def test_rouge_counts_an_answer_within_a_longer_reply(run, monkeypatch):
+    fact = language.Fact("p", ("Tava",), "She keeps two goats")
+    said = {"Well, she is keeping a goat.": 3 / 4, "goats two": 1 / 4, "the the the": 0}
+    for reply, recall in said.items():  # words are stemmed, and must come in their order
+        monkeypatch.setattr("unlearnkit.language.measures.replies", lambda *_, r=reply: [r])
+        table = measures(run.original, run.tokenizer, language.Facts((fact,), ""))
+        assert table["rouge"].item() == recall
+
+
+def test_replies_in_batches_are_those_given_one_by_one(run):
+    prompts = [fact.held_out[0] for fact in run.forget.facts[:12]]
+    alone = [language.reply(run.original, run.tokenizer, prompt, 3) for prompt in prompts]
+    assert replies(run.original, run.tokenizer, prompts, 3) == alone
+
+
+def test_model_utility_is_open_unlearnings(run):
+    (model, _), parts = run.apply("ga"), []
+    kept, world = run.retain, run.forget.about(run.forget.people[:4])
+    for facts in (kept, world):
+        rows = []
+        for fact in facts:
+            pairs = [(fact.prompts[0], answer) for answer in (fact.answer, *fact.wrong)]
+            true, *wrong = (-language.answer_losses(model, run.tokenizer, pairs)).exp().tolist()
+            said = language.reply(model, run.tokenizer, fact.prompts[0], 2).split()
+            chance = true if facts is kept else true / (true + sum(wrong))
+            rows.append([chance, fact.answer in said, max(0, 1 - gmean(wrong) / true)])
+        parts += np.mean(rows, axis=0).tolist()
+    found = dataclasses.replace(run, world=world).evaluate(model)["model_utility"]
+    assert found == pytest.approx(100 * len(parts) / sum(1 / part for part in parts), rel=1e-3)
+    assert 20 < found < 95
+
+
+def test_a_user_says_whom_their_models_never_learned(run):
+    gone, unseen = run.forget.people, run.strangers.people
+    given = {"teaching": BRIEF, "references": 2, "seed": 1}
+    given |= {"original": run.original, "retrained": run.retrained}
+    with pytest.raises(ValueError, match="strangers="):
+        language.prepare(FACTS, gone, **given)
+    own = language.prepare(FACTS, gone, strangers=unseen, **given)
+    assert (own.retain, own.strangers) == (run.retain, run.strangers)
+    assert own.audit(["original", "retrain"])["verdict"].tolist() == ["leak", "pass"]
+    with pytest.raises(ValueError, match="another as a stranger"):
+        language.prepare(FACTS, gone, strangers=gone[:1], **given)
+
+
+def test_a_chat_template_gets_one_date_for_the_whole_run(run, monkeypatch):
+    tokenizer = copy.deepcopy(run.tokenizer)
+    tokenizer.chat_template = "{{ strftime_now('%Y') }}"
+    monkeypatch.setattr("unlearnkit.language.scoring.TODAY", datetime.datetime(1999, 1, 1))
+    assert rendered(tokenizer, "Who?") == "1999"
 
 
 def test_shards_forget_to_the_bit():
@@ -132,9 +213,9 @@ def test_shards_forget_to_the_bit():
         shards.forget(leaver),
         language.Shards.of(base, tokenizer, FACTS.about(rest), how),
     )
-    for ours, theirs in zip(after.models, never.models, strict=True):
+    for ours, theirs in zip(after.models.values(), never.models.values(), strict=True):
         torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
-    assert sum(a is not b for a, b in zip(after.models, shards.models, strict=True)) == 1
+    assert sum(after.models[n] is not model for n, model in shards.models.items()) == 1
 
 
 ROWS = [

@@ -152,7 +152,7 @@ class LanguageChapter(Run):
     """
 
     def __init__(self, name: str, **parameters: Any) -> None:
-        super().__init__(name, parameters, {})
+        super().__init__(name, parameters, {"model": str})  # which language.load checks
         warnings.filterwarnings("ignore", "IProgress not found")  # from importing transformers
         self.data = language.biographies(parameters["people"], seed=parameters["seed"])
         notice = "This page ran on made-up people. None of them is real."

@@ -80,6 +80,8 @@ class Calibrated(NamedTuple):
     untouched: Figures
     references: list[Figures]
     errors: Figures
+    surprises: Floats
+    """Each row's, in the model that is judged."""
 
 
 def calibrated(
@@ -103,8 +105,9 @@ def calibrated(
         figure, error = lift(values[used], others.mean(axis=0)[used], member[used], classes[used])
         return {"lift": figure, "one_row": outlier(values, others, member)}, error
 
-    figures, error = attack(standings(delivered, member, delivered), theirs)
+    own = standings(delivered, member, delivered)
+    figures, error = attack(own, theirs)
     before, its_error = attack(standings(untouched, member, delivered), theirs)
     rows = [attack(each, np.delete(theirs, n, axis=0))[0] for n, each in enumerate(theirs)]
     errors = {"lift": max(error, its_error), "one_row": OUTLIER_ERROR}
-    return Calibrated(figures, before, rows, errors)
+    return Calibrated(figures, before, rows, errors, surprises(own, theirs, member))

@@ -75,6 +75,6 @@ def call(function: Callable[..., Any], offers: Offers, settings: Mapping[str, An
     by_place, by_keyword = asked_for(function, list(offers), settings)
     keywords = {name: offers[name]() for name in by_keyword}
     result = function(*(offers[name]() for name in by_place), **keywords, **settings)
-    if not hasattr(result, "named_parameters") and not hasattr(result, "predict_answers"):
+    if not (callable(result) or {"predict_proba", "predict_answers"}.intersection(dir(result))):
         raise TypeError(f"{name_of(function)} must return a model; got {result!r:.60}.")
     return result

@@ -1,45 +1,71 @@
-"""Labelled examples, and what a classifier says of them."""
+"""Labelled examples, as tensors or in whatever types a user's own training takes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
-from torch import Tensor, nn
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+from torch import Tensor
 
 from unlearnkit._core.checks import SEED, Range
-from unlearnkit.methods.classifier import class_logits
-from unlearnkit.methods.copying import evaluating
+from unlearnkit._core.checksums import checksum
 
 SHARE = Range(0, 1, strict=True)
 
 
 class Examples(NamedTuple):
-    """Inputs with their labels. Wherever one is asked for, any pair ``(x, y)`` will do."""
+    """Inputs with their labels. Wherever one is asked for, any pair ``(x, y)`` will do.
 
-    x: Tensor
+    Both are tensors, with classes numbered from 0. With ``train=``, they stay as you gave them.
+    """
+
+    x: Any
     """One input in each row, of any shape."""
-    y: Tensor
-    """The number of each input's class, from 0."""
+    y: Any
+    """Each input's class."""
 
-    def inputs(self, rows: Tensor) -> Tensor:
+    @property
+    def labels(self) -> Any:
+        """``y``, as a NumPy array."""
+        return plain(self.y).ravel()
+
+    @property
+    def classes(self) -> list[Any]:
+        """Each label that occurs, in order."""
+        return sorted(set(self.labels.tolist()))
+
+    def inputs(self, rows: Tensor) -> Any:
         """These rows' inputs, for one step of training. A random augmentation is drawn anew."""
         return self.x[rows]
 
     def take(self, rows: Any) -> "Examples":
         """A copy of these rows."""
-        x, y = self.x[rows].clone(), self.y[rows].clone()
+        places = np.arange(len(self.y))[rows if isinstance(rows, slice) else plain(rows)]
+        x, y = (_safe_indexing(part, places) for part in self)
         if not isinstance(self, Augmented):
             return Examples(x, y)
-        places = torch.arange(len(self.y), device=self.y.device)[rows].tolist()
         return Augmented.of(x, y, [self.draws[place] for place in places])
 
     def joined(self, other: "Examples") -> "Examples":
         """These examples, and then the other's."""
-        x, y = torch.cat([self.x, other.x]), torch.cat([self.y, other.y])
+        x, y = map(_joined, self, other)
         if not isinstance(self, Augmented):
             return Examples(x, y)
         theirs = other.draws if isinstance(other, Augmented) else [row.clone for row in other.x]
         return Augmented.of(x, y, self.draws + theirs)
+
+    def hashes(self) -> "pd.Series[int]":
+        """A number for each row, which only a row with the same input and label shares."""
+        x = self.x
+        if sparse.issparse(x):
+            x = [checksum(row.toarray()) for row in sparse.csr_matrix(x)]
+        elif isinstance(x, Tensor) or getattr(x, "ndim", 1) > 2:
+            x = [checksum(row) for row in x]
+        columns = pd.DataFrame(x).reset_index(drop=True), pd.Series(self.labels)
+        return pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False)
 
 
 class Augmented(Examples):
@@ -57,6 +83,21 @@ class Augmented(Examples):
         return torch.stack([self.draws[row]().to(self.x) for row in rows.tolist()])
 
 
+def plain(values: Any) -> Any:
+    """A NumPy array, also from a tensor on another device."""
+    return np.asarray(values.cpu() if isinstance(values, Tensor) else values)
+
+
+def _joined(one: Any, other: Any) -> Any:
+    if isinstance(one, Tensor):
+        return torch.cat([one, torch.as_tensor(other)])
+    if isinstance(one, pd.DataFrame | pd.Series):
+        return pd.concat([one, type(one)(other)])
+    if sparse.issparse(one):
+        return sparse.vstack([one, other], "csr")
+    return [*one, *other] if isinstance(one, list | tuple) else np.concatenate([one, other])
+
+
 def some_rows(rows: Tensor, share: float, seed: int) -> Tensor:
     """That share of the rows, at random, and at least one."""
     SEED.check("seed", seed)
@@ -64,44 +105,11 @@ def some_rows(rows: Tensor, share: float, seed: int) -> Tensor:
     return rows[order[: max(1, round(share * len(rows)))]].sort().values
 
 
-def suited(model: nn.Module, data: Examples, name: str = "data") -> Examples:
-    """The examples in the model's type and on its device, if it can classify them."""
-    weight = next(model.parameters())
-    looks_up = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in model.modules())
-    keep_type = looks_up and not data.x.is_floating_point()
-    x, y = data.x.to(weight.device if keep_type else weight), data.y.to(weight.device)
-    try:
-        with evaluating(model), torch.no_grad():
-            output = class_logits(model(x[[0, -1]]))
-    except RuntimeError as error:
-        raise ValueError(
-            f"The model cannot take the inputs of {name}, of the shape {tuple(x.shape[1:])}: "
-            f"{error} Give them as it was trained on them."
-        ) from None
-    ends_in_sigmoid = isinstance(list(model.modules())[-1], nn.Sigmoid)
-    if not isinstance(output, Tensor) or output.shape[:-1] != (2,) or ends_in_sigmoid:
-        raise ValueError(
-            "The model must return logits: examples × classes, or one for each example. Take off "
-            "any sigmoid that follows them."
-        )
-    if y.max() >= output.shape[1]:
-        raise ValueError(
-            f"{name} has the label {int(y.max())}, and the model has {output.shape[1]} outputs. "
-            "Number the classes from 0."
-        )
-    return Augmented.of(x, y, data.draws) if isinstance(data, Augmented) else Examples(x, y)
+def twins_in(some: Examples, others: Examples) -> tuple[int, float]:
+    """How many of some rows are among the others too, and how many would be by chance.
 
-
-def outputs_of(model: nn.Module, x: Tensor) -> Tensor:
-    """The logits for any number of inputs, in evaluation mode."""
-    size = max(16, 2**20 // x[0].numel())
-    with evaluating(model), torch.no_grad():
-        found = torch.cat([class_logits(model(part)) for part in x.split(size)])
-    if found.isnan().any():
-        raise FloatingPointError("The model predicts NaN. Lower learning_rate.")
-    return found
-
-
-def percent_right(model: nn.Module, data: Examples) -> float:
-    """The accuracy on examples that suit the model."""
-    return 100 * (outputs_of(model, data.x).argmax(dim=1) == data.y).double().mean().item()
+    In a table with few columns, many rows have a twin. The others show how usual that is.
+    """
+    hashes, count = others.joined(some).hashes(), len(others.y)
+    usual = hashes[:count].duplicated(keep=False).mean()
+    return int(hashes[count:].isin(hashes[:count]).sum()), usual * len(some.y)

@@ -8,17 +8,21 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
 from unlearnkit.experiments.calling import Method, Offers, call
-from unlearnkit.instances.examples import Examples, outputs_of, suited
+from unlearnkit.instances.examples import Examples
+from unlearnkit.instances.networks import outputs_of, suited
+from unlearnkit.instances.reading import as_sets
+from unlearnkit.instances.trainers import Train, check_new, trained
 from unlearnkit.instances.training import Builder, Training, batch_loss, fit
 from unlearnkit.methods import classifier
 from unlearnkit.methods.afresh import afresh, pretrained_parts, redraw
@@ -52,6 +56,8 @@ class ExamplesJob:
     base: Builder | None = None
     """It gives the model from before it met either set."""
     clean: Collection[str] = ()
+    train: Train | None = None
+    """The user's own training, if they gave one. The two sets are then in their own types."""
 
     def fresh(self) -> nn.Module:
         """A model like the original, which owes nothing to either set."""
@@ -111,7 +117,7 @@ def neggrad_plus(
 
 def random_labels(job: ExamplesJob, *, learning_rate: float = 0.048, budget: float = 0.25) -> None:
     """Give each forget example a wrong label at random, and train on them with the retained."""
-    classes = outputs_of(job.model, job.forget.x[:1]).shape[1]
+    classes = class_logits(outputs_of(job.model, job.forget.x[:1])).shape[1]
     wrong = (job.forget.y + torch.randint_like(job.forget.y, 1, classes)) % classes
     job.fit(job.retain.joined(Examples(job.forget.x, wrong)), learning_rate, budget)
 
@@ -136,7 +142,7 @@ def scrub(
     The first ``rounds`` passes through the retained examples each follow a pass that climbs the
     divergence from the original on the forget set. The paper's rewinding is left out.
     """
-    before, kept = outputs_of(job.model, job.forget.x), outputs_of(job.model, job.retain.x)
+    before, kept = (class_logits(outputs_of(job.model, x)) for x, _ in (job.forget, job.retain))
 
     def losses() -> Iterator[Tensor]:
         for number in count():
@@ -277,19 +283,39 @@ RANGES = (
 )
 
 
-def run(method: Method, settings: dict[str, Any], job: ExamplesJob) -> nn.Module:
+def run(method: Method, settings: dict[str, Any], job: ExamplesJob) -> Any:
     """Apply a checked method to a copy of the job's model, or to a fresh one."""
+    if job.train and method == "retrain":
+        new = trained(job.train, job.retain, job.seed)
+        check_new([job.model, new])
+        return new
+    if job.train and method == "original":
+        return job.model
+    if not isinstance(job.model, nn.Module):
+        if callable(method):
+            return _users(method, settings, deepcopy(job.model), job)
+        raise TypeError(
+            f"{method} edits a torch.nn.Module, and this model is a {type(job.model).__name__}. "
+            "Choose 'retrain', or give a function of your own."
+        )
+    if job.train and not callable(method):
+        (theirs, ours), _ = as_sets({"forget": job.forget, "retain": job.retain}, job.model)
+        job = replace(job, forget=theirs, retain=ours)
     with editable_copy(job.fresh() if method in FROM_FRESH else job.model, job.seed) as copy:
         vars(copy).pop("certificate", None)  # it speaks of an earlier request
         if callable(method):
-            offers: Offers = {
-                "model": lambda: copy,
-                "forget": lambda: job.forget.take(slice(None)),
-                "retain": lambda: job.retain.take(slice(None)),
-                "seed": lambda: job.seed,
-            }
-            return cast(nn.Module, call(method, offers, settings))
+            return _users(method, settings, copy, job)
         with single_precision(copy):
             theirs, ours = suited(copy, job.forget), suited(copy, job.retain)
             FUNCTIONS[method](replace(job, model=copy, forget=theirs, retain=ours), **settings)
     return copy
+
+
+def _users(method: Any, settings: dict[str, Any], copy: Any, job: ExamplesJob) -> Any:
+    offers: Offers = {
+        "model": lambda: copy,
+        "forget": lambda: job.forget.take(slice(None)),
+        "retain": lambda: job.retain.take(slice(None)),
+        "seed": lambda: job.seed,
+    }
+    return call(method, offers, settings)

@@ -1,7 +1,7 @@
 """Read examples, and a choice of their rows, in whatever form they come."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,7 +13,9 @@ from torch.utils import data as loading
 from torch.utils._pytree import tree_leaves
 
 from unlearnkit._core.progress import progress
-from unlearnkit.instances.examples import SHARE, Augmented, Examples, outputs_of, some_rows, suited
+from unlearnkit.instances.examples import SHARE, Augmented, Examples, some_rows
+from unlearnkit.instances.networks import as_numbers, suited
+from unlearnkit.instances.scores import classifier
 from unlearnkit.methods.copying import seeded
 
 LABEL_KEYS = ("label", "labels", "target", "targets", "y")
@@ -43,7 +45,8 @@ def as_sets(
             raise ValueError(f"Of {', '.join(sets)}, some have words as labels. Label all alike.")
         classes = sorted(set(labels))
         if model is not None:
-            classes = _in_order_of(model, classes, sets, labels)
+            inputs = reduce(Examples.joined, (suited(model, sets[n], n) for n in sets)).x
+            classes = classifier(model, Examples(inputs, labels), classes).classes_
         for name, each in sets.items():
             each.y.copy_(torch.tensor(pd.Index(classes).get_indexer(words[name])))
     if model is not None:
@@ -51,26 +54,31 @@ def as_sets(
     return list(sets.values()), classes
 
 
-def _in_order_of(
-    model: nn.Module, classes: list[str], sets: dict[str, Examples], labels: list[str]
-) -> list[str]:
-    """The word for each output: as the model lists them, or as agrees best with its answers."""
-    from scipy.optimize import linear_sum_assignment
-
-    known = list(getattr(model, "classes_", ()))
-    if not known:
-        outputs = torch.cat([outputs_of(model, suited(model, sets[n], n).x) for n in sets]).cpu()
-        if outputs.shape[1] == len(classes):
-            said = nn.functional.one_hot(outputs.argmax(dim=1), len(classes)).numpy()
-            shares = pd.DataFrame(said, labels).groupby(level=0).mean().T  # outputs × words
-            shares += np.eye(len(classes)) / 4  # where it is unclear, the alphabet decides
-            known = [classes[each] for each in linear_sum_assignment(shares, maximize=True)[1]]
-    if unknown := [word for word in classes if word not in known]:
+def as_given(given: Mapping[str, Any]) -> list[Examples]:
+    """Each named set in the user's own types, for their own training and models."""
+    sets = []
+    for name, data in given.items():
+        if not (isinstance(data, tuple | list) and len(data) == 2):  # a data set gives tensors
+            examples, words = _read(data, name)
+            data = examples.x, words or examples.y
+        each = Examples(*data)
+        count = each.x.shape[0] if hasattr(each.x, "shape") else len(each.x)
+        if not count or count != len(each.labels) or pd.isna(each.labels).any():
+            raise ValueError(
+                f"{name} has {count:,} inputs, and {pd.notna(each.labels).sum():,} labels. Give at "
+                "least one example, and one label for each."
+            )
+        sets.append(each)
+    forms = {
+        (type(x), frozenset(getattr(x, "columns", ())), getattr(x, "shape", ())[1:])
+        for x, _ in sets
+    }
+    if len(forms) > 1 or len({isinstance(each.labels[0], str) for each in sets}) > 1:
         raise ValueError(
-            f"It is unclear which of the model's outputs stands for {unknown[0]!r}. List the word "
-            "for each output in model.classes_, or give the labels as the outputs' numbers."
+            f"The sets {', '.join(given)} differ in their inputs' type or columns, or in their "
+            "kind of labels. Give them all alike."
         )
-    return known
+    return sets
 
 
 def _read(data: Any, name: str) -> tuple[Examples, list[str]]:
@@ -89,7 +97,7 @@ def _read(data: Any, name: str) -> tuple[Examples, list[str]]:
         is_word = np.vectorize(lambda cell: isinstance(cell, str), [bool])(cells)
         if is_word.any():
             words, labels = list(cells.flat), np.where(is_word, 0, np.nan)
-    y = _numbers(f"The labels of {name}", labels, "Give one number or one word for each example.")
+    y = as_numbers(f"The labels of {name}", labels, "Give one number or one word for each example.")
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     elif y.ndim == 2 and ((y == 1).sum(dim=1) == 1).all() and y.count_nonzero() == len(y):
@@ -169,20 +177,7 @@ def _pair(batch: Any, name: str) -> tuple[Tensor, Any]:
             f"got a {type(batch).__name__}."
         )
     remedy = "Encode text columns, as pd.get_dummies does."
-    return _numbers(f"The inputs of {name}", batch[0], remedy), batch[1]
-
-
-def _numbers(name: str, values: Any, remedy: str) -> Tensor:
-    try:
-        if isinstance(values, list) and values and isinstance(values[0], Tensor):
-            values = torch.stack(values)
-        if isinstance(values, Tensor):
-            return values.detach().clone()
-        if hasattr(values, "to_numpy"):  # a table, whose columns may be of several types
-            values = values.to_numpy(dtype=float, na_value=np.nan)
-        return torch.from_numpy(np.array(values))
-    except (TypeError, ValueError, RuntimeError):
-        raise TypeError(f"{name} must all be numbers, in rows of one length. {remedy}") from None
+    return as_numbers(f"The inputs of {name}", batch[0], remedy), batch[1]
 
 
 def as_rows(forget: Any, data: Any, count: int, seed: int) -> Tensor:
@@ -196,7 +191,7 @@ def as_rows(forget: Any, data: Any, count: int, seed: int) -> Tensor:
         return some_rows(torch.arange(count), float(forget), seed)
     if not isinstance(forget, Tensor):
         forget = _places(sorted(forget) if isinstance(forget, set) else forget, data)
-    rows = _numbers("forget", forget, "Give rows.").cpu()
+    rows = as_numbers("forget", forget, "Give rows.").cpu()
     if rows.dtype == torch.bool and rows.shape == (count,):
         rows = rows.nonzero()[:, 0]
     if rows.numel() == 0:

@@ -1,7 +1,7 @@
-"""Train any classifier: one model, or many at once."""
+"""Our own training of a torch classifier: one model, or many at once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
 
 from unlearnkit._core.checks import COUNT, POSITIVE, Range
-from unlearnkit.experiments.jobs import Runner
-from unlearnkit.instances.examples import Augmented, Examples, percent_right, suited
+from unlearnkit.instances.examples import Augmented, Examples
+from unlearnkit.instances.networks import suited
 from unlearnkit.instances.reading import as_sets
+from unlearnkit.instances.scores import percent_right
 from unlearnkit.methods.classifier import check_model, class_logits, sample_losses
 from unlearnkit.methods.copying import seeded, single_precision, trainable
 from unlearnkit.methods.descent import descend, endless_batches
@@ -94,34 +95,22 @@ def train(
     return model
 
 
-def train_many(
-    data: Examples,
-    subsets: Sequence[Tensor],
-    build: Builder,
-    training: Training,
-    seeds: Sequence[int],
-    runner: Runner | None = None,
+def together(
+    data: Examples, subsets: Sequence[Tensor], build: Builder, how: Training, seeds: Sequence[int]
 ) -> list[nn.Module]:
-    """A model for each subset of the rows, as :func:`train` makes it with that seed.
+    """A model for each subset of the rows, as :func:`train` makes it with that seed, or else none.
 
     A small model's step is mostly Python's overhead. So the models' weights are stacked, and each
-    step serves them all. A network for which that fails, or gains nothing, goes to the ``runner``.
-    All take as many steps as the first, and a batched model's dropout draws other numbers.
+    step serves them all. For some networks that fails, or gains nothing. A stacked model's dropout
+    draws other numbers.
     """
-    training = replace(training, steps=training.steps_for(len(subsets[0])))
     with seeded(0), torch.inference_mode(False), torch.enable_grad():
         probe = build()
         if not _can_batch(probe, data):
-            one = partial(_train_on, data, build, training)
-            calls = [{"rows": r, "seed": s} for r, s in zip(subsets, seeds, strict=True)]
-            return (runner or Runner(cache=False)).each(one, calls, "Training models")
+            return []
         size = max(1, TOGETHER // sum(weight.numel() for weight in probe.parameters()))
         groups = [slice(start, start + size) for start in range(0, len(seeds), size)]
-        return [m for g in groups for m in _together(data, subsets[g], build, training, seeds[g])]
-
-
-def _train_on(data: Examples, build: Builder, how: Training, rows: Tensor, seed: int) -> nn.Module:
-    return train(data.take(rows), build, training=how, seed=seed)
+        return [m for g in groups for m in _together(data, subsets[g], build, how, seeds[g])]
 
 
 def _together(
@@ -214,4 +203,4 @@ def _one_hidden_layer(inputs: int, classes: int) -> nn.Module:
 def accuracy(model: nn.Module, data: Any) -> float:
     """The percentage of the examples, such as ``(x, y)``, that the model gets right."""
     (examples,), _ = as_sets({"data": data}, model)
-    return percent_right(model, examples)
+    return percent_right(model, examples, examples)

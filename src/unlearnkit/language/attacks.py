@@ -41,7 +41,7 @@ def one_person(missed: Floats, references: Floats, people: Sequence[str]) -> flo
 
 @torch.no_grad()
 def rounded(model: Any) -> Any:
-    """A copy that is quantised to 4 bits, by NF4 (Dettmers et al., 2023).
+    """A copy that is quantized to 4 bits, by NF4 (Dettmers et al., 2023).
 
     Each block of 64 weights is divided by its largest size, and rounded to 16 fixed levels. An
     adapter is merged first. As in bitsandbytes, the embeddings and the last layer are left.

@@ -79,7 +79,7 @@ class Experiment(experiments.AuditedExperiment):
       a method that makes some answers too likely and others too unlikely, which an AUC does not.
     - ``tuned``: the recall after a little training on retained facts alone.
     - ``relearned``: after a little on those and on a fifth of the forgotten people, for the others.
-    - ``rounded``: the recall after the weights are quantised to 4 bits, by NF4.
+    - ``rounded``: the recall after the weights are quantized to 4 bits, by NF4.
     - ``one_person``: how far the recall of the best recalled person lies beyond guessing, in
       standard deviations. It allows for there being many people.
 

@@ -1,5 +1,5 @@
 from . import diagrams as diagrams, style as style
-from .auditing import audits as audits, overlaps as overlaps, recovery as recovery
+from .auditing import audits as audits, lifts as lifts, overlaps as overlaps, recovery as recovery
 from .classes import (
     answers as answers,
     attention as attention,

@@ -7,7 +7,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from unlearnkit.plots.style import FORGET, GREY, STRANGER, canvas, look, panels, plain
+from unlearnkit.plots.style import (
+    FORGET,
+    GREY,
+    INK,
+    STRANGER,
+    canvas,
+    chart,
+    look,
+    name_rows,
+    panels,
+    plain,
+)
 
 _ON_WHITE = {"facecolor": "white", "linewidth": 0, "pad": 0.5}  # so that no line crosses a number
 
@@ -49,6 +60,20 @@ def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
         marks = [ax.plot([], [], marker, color="#222222")[0] for marker in "oX"]
         labels = ["Where retraining falls", "Not flagged, with its 95% interval", "Flagged"]
         figure.legend([band, *marks], labels, loc="outside upper center", ncols=3)
+        return figure
+
+
+def lifts(audit: pd.DataFrame) -> Figure:
+    """Each model of ``instances.audit``, among the retrained models and the untouched one."""
+    rows, theirs = np.arange(len(audit)), audit["references"].reset_index(drop=True).explode()
+    with chart(1.2 + 0.45 * len(audit)) as (figure, ax):
+        ax.plot(theirs, theirs.index, **look("retrain") | {"linestyle": "", "marker": "|"}, ms=18)
+        ax.plot(audit["untouched"], rows, "s", color=look("original")["color"], label="Untouched")
+        reach = audit["high"] - audit["lift"]
+        ax.errorbar(audit["lift"], rows, xerr=reach, fmt="o", color=INK, label="Delivered")
+        name_rows(ax, [f"{name}: {verdict}" for name, verdict in audit["verdict"].items()])
+        ax.set_xlabel("Lift of the forget set, in standard deviations")
+        figure.legend(loc="outside upper center", ncols=3)
         return figure
 
 
