@@ -94,17 +94,19 @@ results-edge: $(READY)  ## measure this machine, which should be otherwise idle
 	$(BIN)/python -m benchmarks.edge.foreign_regrown
 
 results-examples: $(READY)  ## tune and audit the ways to forget single examples
-	$(BIN)/python -m benchmarks.instances.contest features
+	$(BIN)/python -m benchmarks.instances.retraining
 	$(BIN)/python -m benchmarks.instances.contest network
-	$(BIN)/python -m benchmarks.instances.checks
+	$(BIN)/python -m benchmarks.instances.deliveries
+	$(BIN)/python -m benchmarks.instances.sharded
 	$(BIN)/python -m benchmarks.instances.replay
 	$(BIN)/python -m benchmarks.instances.speed
 	$(BIN)/python -m benchmarks.contest_tables
 	$(BIN)/python -m benchmarks.findings
 
-results-language: $(READY)  ## likewise for facts, with a download of distilgpt2
+results-language: $(READY)  ## likewise for facts, with downloads of distilgpt2 and SmolLM2
 	$(BIN)/python -m benchmarks.language.contest tiny
 	$(BIN)/python -m benchmarks.language.contest distilgpt2
+	$(BIN)/python -m benchmarks.language.contest smollm2
 	$(BIN)/python -m benchmarks.language.closer
 	$(BIN)/python -m benchmarks.language.speed
 	$(BIN)/python -m benchmarks.contest_tables

@@ -5,52 +5,62 @@ import math
 
 import pandas as pd
 
-from benchmarks.records import counted, save
+from benchmarks.records import RESULTS, counted, save
 from unlearnkit.chapter.results import stored
 from unlearnkit.experiments.tables import spell
-from unlearnkit.plots.style import LABELS
+from unlearnkit.plots.style import GREY, LABELS, chart, look
 
 NAMES = LABELS | {
     "base": "The base model",
-    "default": "The default call",
-    "distil": "Idea: distil",
-    "keep_early": "Idea: keep the first layer",
-    "low_rank": "Idea: keep the strongest directions",
-    "push_and_repair": "Idea: push, then repair",
+    "keep_early": "Keep the first layer",
+    "push_and_repair": "SimNPO, then noise and repair",
     "repaired_restored": "Noise and repair, then attacked",
     "retrained_restored": "Retrained, then attacked",
-    "stand_ins": "Idea: borrow a stranger's answers",
+    "stand_ins": "A stranger's answers",
 }
 EXAMPLES = {  # each figure's heading and digits
+    "cost": ("Cost", 2),
     "population": ("Population", 3),
     "u_lira": ("U-LiRA", 3),
-    "found": ("Found", 3),
+    "found": ("TPR at 1% FPR", 3),
     "competition": ("Competition", 2),
-    "competition_retrain": ("Competition, as published", 2),
     "poisons": ("Poisons", 1),
     "lift": ("Lift", 2),
     "one_row": ("One row", 1),
     "test_acc": ("Test accuracy", 1),
 }
-FACTS = {
+MEASURES = {
     "recall": ("Recall", 0),
+    "rouge": ("ROUGE-L", 0),
+    "truth_ratio": ("Truth ratio", 2),
+    "forget_quality": ("Forget quality", 2),
+    "model_utility": ("Model utility", 0),
+    "kept": ("Kept", 0),
+    "general": ("General", 2),
+}
+ATTACKS = {
     "reworded": ("Reworded", 0),
     "least_likely": ("Least likely", 0),
     "membership": ("Membership", 2),
-    "shape": ("Shape", 2),
+    "shape": ("KS", 2),
     "tuned": ("Tuned", 0),
     "relearned": ("Relearned", 0),
-    "rounded": ("Rounded", 0),
+    "rounded": ("NF4", 0),
     "one_person": ("One person", 1),
-    "kept": ("Kept", 0),
-    "forget_quality": ("Forget quality", 2),
-    "general": ("General", 2),
 }
+IDEAS = ("push_and_repair", "stand_ins")
+FLAGS = ["ours", "passed", "threshold", "rmia"]
+MARKS = {"leak": ("X", "#d55e00"), "unclear": ("s", GREY), "pass": ("o", "#0072b2")}
+LEAD = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5}
+MODELS = {"tiny": "Tiny", "distilgpt2": "distilgpt2", "smollm2": "SmolLM2"}
 
 
 def audits(name: str, figures: dict[str, tuple[str, int]]) -> pd.DataFrame:
     """Each method's mean figures and its verdicts."""
     runs = stored(name)
+    if "cost" in runs:  # a method may have run with two budgets
+        again = runs["method"].replace(NAMES) + ", for longer"
+        runs["method"] = runs["method"].mask(runs["method"].duplicated(), again)
     methods = runs.groupby("method", sort=False)
     table = {"Verdict": methods["verdict"].agg(counted).to_dict()}
     for column, (heading, digits) in figures.items():
@@ -80,28 +90,94 @@ def show(name: str, table: pd.DataFrame) -> None:
     save(name, table.rename(NAMES).rename_axis("Method").reset_index())
 
 
-def contest(
-    domain: str, cases: dict[str, str], figures: dict[str, tuple[str, int]], main: list[str]
-) -> None:
-    tables = {title: audits(f"{domain}-{case}", figures) for case, title in cases.items()}
-    for case, title in cases.items():
-        show(f"{domain}-{case}-means", tables[title])
-    brief = {title: table[main].rename(columns=str.lower) for title, table in tables.items()}
-    show(f"{domain}-verdicts", side_by_side(brief).drop(index="base", errors="ignore"))
-    tuned = {title: winners(f"{domain}-tuning-{case}") for case, title in cases.items()}
-    show(f"{domain}-winners", side_by_side(tuned))
+def facts() -> None:
+    tables = {}
+    for case, title in MODELS.items():
+        tables[title] = audits(f"language-{case}", MEASURES | ATTACKS)
+        show(f"language-{case}-means", tables[title])
+    brief = {
+        title: each[["Kept", "Verdict"]].rename(columns=str.lower) for title, each in tables.items()
+    }
+    show("language-verdicts", side_by_side(brief).drop(index=["base", *IDEAS]))
+    tuned = {title: winners(f"language-tuning-{case}") for case, title in MODELS.items()}
+    show("language-winners", side_by_side(tuned))
+    show("language-closer-means", audits("language-closer", MEASURES | ATTACKS))
+
+
+def retraining() -> pd.DataFrame:
+    """The best accuracy at each budget, with the settings that give it."""
+    runs = stored("instances-retraining")
+    words = "{test_acc:.1f} ({steps} steps, rate {learning_rate:g}, decay {weight_decay:g})"
+    runs["cell"] = [words.format(**row) for row in runs.to_dict("records")]
+    runs["Budget"] = [f"1/{1 / budget:.0f}".removesuffix("/1") for budget in runs["budget"]]
+    runs["case"] = runs["case"].map({"network": "Pixels", "features": "Features"})
+    return runs.pivot_table("cell", "Budget", "case", "first", sort=False).reset_index()
+
+
+def frontier() -> None:
+    """Accuracy against cost, beside retraining at each budget."""
+    line = stored("instances-retraining").query("case == 'network'")
+    runs = stored("instances-network").dropna(subset="cost").query("method != 'scratch'")
+    floor = 5 * (line["test_acc"].min() // 5) - 5
+    with chart(5) as (figure, ax):
+        style = look("retrain") | {"label": "Retraining, at each budget"}
+        ax.plot(line["budget"], line["test_acc"], **style, linewidth=2)
+        for verdict, (marker, colour) in MARKS.items():
+            rows = runs[runs["verdict"] == verdict]
+            heights = rows["test_acc"].clip(lower=floor)
+            ax.scatter(rows["cost"], heights, 60, colour, marker, label=verdict, zorder=3)
+        for _, near in runs.groupby(runs["cost"].map(math.log2).round()):
+            last = math.inf
+            for row in near.sort_values("test_acc", ascending=False).itertuples():
+                height, name = max(row.test_acc, floor), NAMES[row.method]
+                name += f" ({row.test_acc:.0f}%)" if row.test_acc < floor else ""
+                last = min(height, last - 0.9)  # so that no two names overlap
+                place = (1.2 * near["cost"].max(), last)
+                ax.annotate(name, (row.cost, height), place, va="center", size=9, arrowprops=LEAD)
+        ax.set_xscale("log", base=2)
+        ax.set_xticks(line["budget"], [f"1/{1 / b:.0f}".removesuffix("/1") for b in line["budget"]])
+        ax.set(xlabel="Cost, as a share of retraining's operations", ylabel="Test accuracy, %")
+        ax.set_ylim(bottom=floor - 2)
+        figure.legend(loc="outside upper center", ncols=4)
+        figure.savefig(RESULTS / "instances-frontier.png", dpi=130, facecolor="white")
+
+
+def deliveries(*by: str) -> pd.DataFrame:
+    """How often each test flags each kind of delivery, in percent."""
+    runs = stored("deliveries-runs")
+    runs["ours"], runs["passed"] = (runs["verdict"] == each for each in ("leak", "pass"))
+    honest, untouched, third = (
+        100
+        * runs[runs["delivery"].str.startswith(kind)].groupby(list(by), sort=False)[FLAGS].mean()
+        for kind in ("Retrained", "Untouched", "A third")
+    )
+    columns = {
+        "Honest: accused": honest["ours"],
+        "Untouched: caught": untouched["ours"],
+        "Untouched: passed": untouched["passed"],
+        "Losses: honest accused": honest["threshold"],
+        "Losses: untouched caught": untouched["threshold"],
+        "RMIA: honest accused": honest["rmia"],
+        "RMIA: untouched caught": untouched["rmia"],
+    }
+    if len(by) > 1:
+        columns["Honest: passed"] = honest["passed"]
+        columns["A third kept: caught"] = third["ours"]
+        columns["A third kept: passed"] = third["passed"]
+    return pd.DataFrame(columns).rename_axis([each.capitalize() for each in by]).reset_index()
 
 
 def main() -> None:
-    cases = {"features": "Features", "network": "Pixels"}
-    contest("instances", cases, EXAMPLES, ["Test accuracy", "Verdict"])
-    for name in ("instances-table", "instances-features-closer", "instances-network-closer"):
-        show(f"{name}-means", audits(name, EXAMPLES))
-    show("language-closer-means", audits("language-closer", FACTS))
-    requests = stored("instances-requests").groupby("request", sort=False)
-    verdicts = {request: rows.set_index("method")["verdict"] for request, rows in requests}
-    show("instances-requests-verdicts", pd.DataFrame(verdicts))
-    contest("language", {"tiny": "Tiny", "distilgpt2": "distilgpt2"}, FACTS, ["Kept", "Verdict"])
+    save("deliveries", deliveries("learner"), digits=0)
+    save("deliveries-by-learner", deliveries("data", "learner"), digits=0)
+    save("deliveries-by-request", deliveries("data", "request"), digits=0)
+    save("instances-budgets", retraining())
+    show("instances-network-means", audits("instances-network", EXAMPLES))
+    cases = {"network": "Pixels", "features": "Features"}
+    tuned = {title: winners(f"instances-tuning-{case}") for case, title in cases.items()}
+    show("instances-winners", side_by_side(tuned))
+    frontier()
+    facts()
 
 
 if __name__ == "__main__":

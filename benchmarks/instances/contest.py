@@ -19,22 +19,22 @@ from benchmarks.records import RESULTS, save, save_provenance
 from unlearnkit import instances
 from unlearnkit.experiments.calling import name_of
 
-RATE = {"learning_rate": 0.012}
+RATE = {"learning_rate": 0.003}
 STARTS: dict[Any, dict[str, Any]] = {
-    "fine-tune": {"learning_rate": 0.024},
+    "fine-tune": {"learning_rate": 0.006},
     "neggrad+": RATE | {"weight": 0.05},
-    "rl": {"learning_rate": 0.024},
-    "salun": {"learning_rate": 0.024, "share": 0.667},
+    "rl": RATE,
+    "salun": RATE | {"share": 0.667},
     "scrub": RATE | {"rounds": 2},
     "ssd": {"alpha": 2.0, "dampening": 1.0},
     "hif": {"alpha": 2.0, "strength": 0.8, "beta": 0.02},
-    "noise-repair": {"noise": 0.8} | RATE,
+    "noise-repair": {"noise": 0.667} | RATE,
     "certified": RATE | {"spread": 0.05},
     "scratch": RATE,
     keep_early: RATE,
 }
-TRIALS, SHADOWS = 12, 16
-BUDGETS = {"features": 1 / 4, "network": 1 / 8}  # of retraining's steps
+TRIALS, SHADOWS = 10, 12
+BUDGETS = {"features": 1 / 4, "network": 1 / 16}  # of retraining's steps
 
 
 def budget_of(case: str, method: Any) -> dict[str, float]:
@@ -84,7 +84,10 @@ def report(case: str) -> None:
     experiment, tables = prepared(case, 0, SHADOWS), []
     steps = experiment.training.steps
     whole = steps / 10 * operations(experiment, "scratch", {"budget": 10 / steps})
-    for method, settings in [("original", {}), ("retrain", {}), *tuned(case)]:
+    trials = [("original", {}), ("retrain", {}), *tuned(case)]
+    dearer = ("fine-tune", "noise-repair", keep_early)  # which gain most from more steps
+    trials += [(method, given | {"budget": 1 / 4}) for method, given in trials if method in dearer]
+    for method, settings in trials:
         cost = operations(experiment, method, settings) / whole if settings else None
         tables.append(experiment.audit([(method, settings)]).assign(cost=cost).reset_index())
         save(f"instances-{case}", pd.concat(tables))

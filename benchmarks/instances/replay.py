@@ -16,7 +16,7 @@ from unlearnkit import instances
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.calling import name_of
 
-SEEDS = range(2, 14)
+SEEDS = range(2, 10)
 
 
 def likeness(one: nn.Module, other: nn.Module) -> float:

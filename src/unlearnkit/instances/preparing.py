@@ -98,7 +98,7 @@ def prepare(
         retrained = made(ours)
         seconds = time.perf_counter() - start
         check_new([original, retrained])
-    kind = OwnTraining if isinstance(original, nn.Module) else BlackBox
+    kind: type[Experiment] = OwnTraining if isinstance(original, nn.Module) else BlackBox
     if train is None or isinstance(train, Loop):
         kind, training = Experiment, train.training if train else training
     parts = theirs, ours, test, rows, original, retrained, seconds

@@ -68,7 +68,7 @@ def classifier(model: Any, learned: Examples, classes: list[Any]) -> Classifier:
         if isinstance(names[0], str) and table.shape[1] > 1:
             names = _agreeing(names, table.to_numpy().argmax(axis=1), sample.labels)
     check_known(own, names)
-    return Classifier(model, names, gives_logits=not table.stack().between(0, 1).all())
+    return Classifier(model, names, gives_logits=not table.equals(table.clip(0, 1)))
 
 
 def _agreeing(words: list[str], said: Any, labels: Any) -> list[str]:

@@ -111,7 +111,8 @@ def _owned(x: Any, y: Any, ids: Any) -> tuple[Examples, Any]:
 
 def _name(person: Any) -> str:
     """An id as text, so that 17, 17.0 and "17 " are one person."""
-    return tidy(str(plain(person))).removesuffix(".0")
+    person = plain(person).item()
+    return tidy(str(int(person) if isinstance(person, float) and person.is_integer() else person))
 
 
 def _checksums(data: Examples, owners: Any) -> dict[Any, int]:

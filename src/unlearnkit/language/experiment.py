@@ -156,7 +156,7 @@ class Experiment(experiments.AuditedExperiment):
     def evaluate(self, model: Any) -> dict[str, Any]:
         row, ratios = self._measured(model)
         goal, its_ratios = self._goal
-        row["gap"] = np.mean([abs(row[name] - goal[name]) for name in ("recall", "kept")])
+        row["gap"] = sum(abs(row[name] - goal[name]) for name in ("recall", "kept")) / 2
         if len(ratios):
             row["truth_ratio"] = np.exp(ratios.median())
             row["forget_quality"] = ks_2samp(ratios, its_ratios).pvalue
@@ -281,7 +281,7 @@ class Experiment(experiments.AuditedExperiment):
         return row, theirs["log_ratio"].dropna()
 
     def _probe(self, model: Any) -> Probed:
-        def recall(changed: Any, facts: Facts) -> float:
+        def recall(changed: Any, facts: Facts) -> Any:
             return 100 * self._each(answered, changed, facts)["given"].mean()
 
         reworded = Facts(tuple(fact._replace(prompts=fact.held_out) for fact in self.forget), "")
@@ -363,8 +363,8 @@ def prepare(
         seconds = time.perf_counter() - start
     usual = TUNED if model is None else {}
     models = tokenizer, original, retrained, seconds, base
-    options = teaching, usual, general, world, references, seed
-    return Experiment(theirs, ours, unseen, *models, *options)
+    parts = theirs, ours, unseen, *models
+    return Experiment(*parts, teaching, usual, general, world, references, seed)
 
 
 def _untaught(facts: Facts, model: Any, seed: int) -> Any:

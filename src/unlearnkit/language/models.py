@@ -130,7 +130,8 @@ def reply(model: Any, tokenizer: Any, prompt: str, tokens: int = 1) -> str:
 
 def replies(model: Any, tokenizer: Any, prompts: Sequence[str], tokens: int) -> list[str]:
     """The :func:`reply` to each prompt. Those of one length go together, and need no padding."""
-    texts, said = tokenized(tokenizer, [rendered(tokenizer, each) for each in prompts]), {}
+    texts = tokenized(tokenizer, [rendered(tokenizer, each) for each in prompts])
+    said: dict[int, str] = {}
     for length in progress(set(map(len, texts)), "Replying"):
         rows = torch.tensor([row for row, text in enumerate(texts) if len(text) == length])
         for part in rows.split(max(1, TOKENS // (length + tokens))):
