@@ -4,6 +4,7 @@ Each run is a fresh process. Linux and macOS only.
 """
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,14 +12,19 @@ import pandas as pd
 from tqdm import trange
 
 from benchmarks.records import save, save_provenance
-from benchmarks.students.reading_cost import measured
-from unlearnkit import cd
+from unlearnkit import cd, edge
 
 RUNS = 5
 FLOOR = (
     "import sys, numpy, pandas, safetensors.numpy, scipy.sparse, pyarrow.csv; "
     "pyarrow.csv.read_csv(sys.argv[1])"
 )
+
+
+def measured(*arguments: str | Path) -> dict[str, float | None]:
+    cost = edge.measure([sys.executable, *arguments], meter="none", runs=1).mean
+    titles = {"wall_s": "Seconds", "cpu_s": "CPU seconds", "peak_mb": "Peak memory, MB"}
+    return {title: cost[name] for name, title in titles.items()}
 
 
 def costs(title: str, folder: Path, answers: Path, skills: Path, ids: list[str]) -> pd.DataFrame:

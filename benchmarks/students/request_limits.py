@@ -8,7 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from benchmarks.records import save
-from benchmarks.students.reading_cost import measured
+from benchmarks.students.request_cost import measured
 
 CAPPED = (
     "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2); "
