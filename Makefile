@@ -51,12 +51,9 @@ results: $(READY)  ## remake PrivacyCD's tables in book/results/, on real data
 	$(BIN)/python -m benchmarks.students.comparison_tables
 	$(BIN)/python -m benchmarks.students.tally_accuracy
 
-results-speed: peers  ## time the diagnosis models and the readers, on an idle machine
-	$(BIN)/python -m benchmarks.students.fisher_cost
+results-speed: peers  ## time the diagnosis models and the requests, on an idle machine
 	$(BIN)/python -m benchmarks.students.fisher_peers
-	$(BIN)/python -m benchmarks.students.training_peers
 	$(BIN)/python -m benchmarks.students.cd_speed
-	$(BIN)/python -m benchmarks.students.reading_cost
 	$(BIN)/python -m benchmarks.students.request_cost
 	$(BIN)/python -m benchmarks.students.request_limits
 	$(BIN)/python -m benchmarks.students.tally_cost
@@ -74,7 +71,7 @@ results-audit: $(READY)  ## remake the audits of a student and of a class
 # Without their requirements: BackPACK asks for torchvision, which would replace the CPU's torch.
 peers: $(READY)
 	$(BIN)/python -m pip install opacus
-	$(BIN)/python -m pip install --no-deps EduCDM backpack-for-pytorch einops unfoldNd
+	$(BIN)/python -m pip install --no-deps backpack-for-pytorch einops unfoldNd
 
 results-clue: $(READY)  ## remake CLUE's, from the shipped models and a download of ViT-Base
 	$(BIN)/python -m benchmarks.classes.clue_study

@@ -1,4 +1,4 @@
-"""Time a request with and without a cache, and training as the number of students grows."""
+"""Time a request with and without a cache."""
 
 import statistics
 from collections.abc import Callable
@@ -55,23 +55,9 @@ def requests() -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def scaling(students: int) -> dict[str, object]:
-    jobs, once = {}, cd.Settings(epochs=1)
-    for factor in (1, 10):
-        data = cd.simulate(students=factor * students, items=20, skills=16)
-        jobs[f"An epoch, {factor}×"] = partial(cd.train, data, settings=once)
-        jobs[f"Importance, {factor}×"] = partial(cd.importance, cd.train(data, settings=once), data)
-    times, row = in_turn(jobs, 5), {"Students": f"{students:,} → {10 * students:,}"}
-    for work in ("An epoch", "Importance"):
-        few, many = times[f"{work}, 1×"], times[f"{work}, 10×"]
-        row |= {f"{work}, s": f"{few:.3f} → {many:.3f}", f"{work}: ratio": f"{many / few:.1f}"}
-    return row
-
-
 def main() -> None:
     save("cd-requests", requests())
-    save("cd-scaling", pd.DataFrame([scaling(n) for n in tqdm((3911, 10_000), desc="scaling")]))
-    save_provenance("cd-speed", "Math2 for requests; simulated exams for scaling", SEEDS, also=())
+    save_provenance("cd-speed", "Math2", SEEDS, also=())
 
 
 if __name__ == "__main__":
