@@ -320,11 +320,12 @@ def test_of_large_pictures_only_a_few_batches_are_used():
     assert outcome.model(images).argmax(1).ne(0).all()
 
 
-def test_no_picture_runs_through_the_body_twice(cnn, twos):
-    counts = []
+@pytest.mark.parametrize("spare", [0, 100])
+def test_no_picture_runs_through_the_body_twice(cnn, digits, twos, spare):
+    counts, others = [], digits.test.images[:spare] if spare else None
     with cnn.body.register_forward_hook(lambda _, x, __: counts.append(len(x[0]))):
-        outcome = edge.forget_class(cnn, twos[0][:64], 2, method="clue-dependable")
-    assert sum(counts) <= 64 + 32 + 4
+        outcome = edge.forget_class(cnn, twos[0][:64], 2, method="clue-dependable", others=others)
+    assert sum(counts) <= 64 + 32 + 4 + (spare + 2 if spare else 0)
     direct = vision.forget(cnn, twos[0][:64], 2, method="clue-dependable")
     direct = edge.seal(direct, (2,), twos[0], centre=True)
     assert outcome.model.head.weight.allclose(direct.head.weight, atol=1e-5)

@@ -10,7 +10,6 @@ from torch import nn
 
 from unlearnkit import edge, vision
 from unlearnkit.edge import request
-from unlearnkit.edge.effects import damage_on
 from unlearnkit.methods.forget_set import check_forget_set
 from unlearnkit.methods.last_layer import locate_head
 from unlearnkit.vision.unlearning.methods import FUNCTIONS
@@ -122,7 +121,7 @@ def test_others_are_lessons_or_kept_back_and_never_both(cnn, digits, twos, monke
 
     monkeypatch.setitem(FUNCTIONS, "regrow", (regrow, None))
     monkeypatch.setattr(request, "without_pictures", lambda *_, **__: {})
-    monkeypatch.setattr(request, "damage_on", lambda *x: seen.update(held=x[2]) or damage_on(*x))
+    monkeypatch.setattr(request, "damage", lambda *x: seen.update(held=x[2]) or edge.damage(*x))
     labels = given.labels if labelled else None
     outcome = edge.forget_class(cnn, twos[0], 2, others=given.images, other_labels=labels)
     lessons, held = ({x.numpy().tobytes() for x in seen[part]} for part in ("lessons", "held"))

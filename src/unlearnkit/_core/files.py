@@ -15,9 +15,8 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     no name until it is whole, so a killed process leaves nothing. Elsewhere, what it leaves is as
     private as the old file, and the next write removes it.
     """
-    with _draft(path, content, mode) as (real, publish):
+    with _draft(path, content, mode) as (_, publish):
         publish()
-    sync_folder(real.parent)
 
 
 @contextmanager
@@ -34,8 +33,6 @@ def writing_together() -> Iterator[Callable[[Path, bytes], None]]:
         with _set_aside(paths if len(paths) > 1 else []):
             for _, publish in drafts:
                 publish()
-            for folder in {path.parent for path in paths}:
-                sync_folder(folder)
 
 
 def sync_folder(folder: Path) -> None:
@@ -58,8 +55,7 @@ def _set_aside(paths: list[Path]) -> Iterator[None]:
             if path.exists():
                 path.replace(aside[path])
             cleared.append(path)
-        for folder in {path.parent for path in paths}:
-            sync_folder(folder)
+            sync_folder(path.parent)
         yield
     except BaseException:
         for path in cleared:
@@ -92,6 +88,7 @@ def _draft(path: Path, content: bytes, mode: int) -> Iterator[tuple[Path, Callab
             partial.replace(path)
         except FileNotFoundError:  # another writer of this file took it for a leftover
             write_atomically(path, content, mode)
+        sync_folder(path.parent)
 
     def opener(name: str, flags: int) -> int:
         return os.dup(nameless) if nameless else os.open(name, flags, mode)

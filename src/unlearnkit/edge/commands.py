@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,18 +18,25 @@ from unlearnkit.edge.measuring.protocol import NOT_MEASURED, own_peak_mb, thread
 
 NOT_FORGOTTEN, DAMAGED = 3, 4
 FEW = 5  # pictures: the fewest that the book has tried
-_ENDINGS = {  # for each outcome, the exit code and the advice
-    "forgotten": (0, ""),
-    "hidden": (0, ""),
-    "named": (NOT_FORGOTTEN, "raise --learning-rate, or use the default method or --method mask."),
+_SHARES = "it was the answer for {before:.0%} of the pictures, and is now for {after:.0%}"
+_ENDINGS = {  # for each outcome: the exit code, what is said of the report's facts, and the advice
+    "forgotten": (0, "Forgot {label!r}: {shares}.\n{depth}", ""),
+    "hidden": (0, "{label!r} is hidden: {shares}.\n{depth}", ""),
+    "named": (
+        NOT_FORGOTTEN,
+        "Did NOT forget {label!r}: {shares}.",
+        "raise --learning-rate, or use the default method or --method mask.",
+    ),
     "recovered": (
         NOT_FORGOTTEN,
+        "Did NOT forget {label!r}: it can be read off the new weights.",
         "give real pictures of the other classes as --others FOLDER, or more of them, or retrain "
         "the model. --method mask and --method clue-dependable only hide the class, and whoever "
         "has the file can bring it back.",
     ),
     "damaged": (
         DAMAGED,
+        "Refused: taking {label!r} out does too much damage.",
         "accept that with --max-damage. Regrowing loses less with more --others or --steps. "
         "--method mask loses nothing, but only hides the class.",
     ),
@@ -40,49 +47,31 @@ def forget_class(*, report: Path | None, threads: int | None, meter: str, **requ
     """Serve one request, and report its outcome and cost."""
     os.environ.update(thread_limit(threads))
     source = edge.find_meter(meter)
-    if isinstance(source, edge.MeterLog):
-        request["inputs"] = [source.path]
+    logs = [source.path] if isinstance(source, edge.MeterLog) else []
     with writing_together() as write:
         with source.recording():
             started, clock, cpu = time.time(), time.perf_counter(), time.process_time()
-            facts, harm = _serve(write, report=report, threads=threads, **request)
+            facts, harm = _serve(write, report, threads, logs, **request)
             wall = time.perf_counter() - clock
         cost = edge.Cost(started, wall, time.process_time() - cpu, own_peak_mb()).metered(source)
         measurement = edge.Measurement((cost,), edge.machine(), threads)
         if report:
             write(report, as_json(facts | measurement.report()))
 
-    for line in _summary(facts, harm):
-        print(line)
-    print(measurement)
-    code, advice = _ENDINGS[facts["outcome"]]
-    if advice:
-        print(f"unlearnkit: {advice}", file=sys.stderr)
-    return code
-
-
-def _summary(facts: dict[str, Any], harm: "edge.Damage | None") -> list[str]:
-    """What happened, for a person."""
     from unlearnkit.vision.unlearning.detectors import ATTACKS
 
-    label = repr(facts["label"])
-    shares = (
-        f"it was the answer for {facts['before']:.0%} of the pictures, and is now for "
-        f"{facts['after']:.0%}"
-    )
-    lines = {
-        "forgotten": [f"Forgot {label}: {shares}.", facts["depth"]],
-        "hidden": [f"{label} is hidden: {shares}.", facts["depth"]],
-        "named": [f"Did NOT forget {label}: {shares}."],
-        "recovered": [f"Did NOT forget {label}: it can be read off the new weights."],
-        "damaged": [f"Refused: taking {label} out does too much damage."],
-    }[facts["outcome"]]
+    code, headline, advice = _ENDINGS[facts["outcome"]]
+    print(headline.format(shares=_SHARES.format(**facts), **facts))
     if found := facts["attacks"]:
         cells = {n: v if isinstance(v, str) else f"{v:.0%}" for n, v in found.items()}
         listed = "; ".join(f"{ATTACKS[name].lower()}, {cell}" for name, cell in cells.items())
-        lines.append(f"Of the pictures, attacks on the weights alone found: {listed}.")
-    lines.append(str(harm or "Damage to the other classes was not measured."))
-    return [*lines, f"Wrote {facts['out']}." if facts["out"] else "No model was written."]
+        print(f"Of the pictures, attacks on the weights alone found: {listed}.")
+    print(harm or "Damage to the other classes was not measured.")
+    print(f"Wrote {facts['out']}." if facts["out"] else "No model was written.")
+    print(measurement)
+    if advice:
+        print(f"unlearnkit: {advice}", file=sys.stderr)
+    return code
 
 
 def as_json(report: dict[str, Any]) -> bytes:
@@ -106,24 +95,24 @@ def _uncollected() -> Iterator[None]:
 
 def _serve(
     write: Callable[[Path, bytes], None],
+    report: Path | None,
+    threads: int | None,
+    logs: list[Path],
     *,
     model: str,
     images: Path,
     label: str,
     out: Path,
-    report: Path | None,
     method: str,
     seed: int,
-    threads: int | None,
     skip_damaged: bool,
-    others: Path | None = None,
-    max_damage: float = 5.0,
-    inputs: Iterable[Path] = (),
+    others: Path | None,
+    max_damage: float,
     **options: Any,
 ) -> tuple[dict[str, Any], "edge.Damage | None"]:
     SEED.check("seed", seed)
     Range(0, 100).check("--max-damage", max_damage)
-    stated = {name: options.pop(name, None) for name in ("classes", "size", "mean", "std")}
+    stated = {name: options.pop(name) for name in ("classes", "size", "mean", "std")}
     settings = {name: value for name, value in options.items() if value is not None}
     phases: dict[str, dict[str, Any]] = {}
 
@@ -160,30 +149,39 @@ def _serve(
         index = class_index(card.classes, label)
         gone = [*card.forgotten, index]
         truth = effects.choose_others(others, spare, card, gone) if others else {}
-        check_outputs([*targets, report], [*opened.sources, *pictures, *spare, *inputs])
+        check_outputs([*targets, report], [*opened.sources, *pictures, *spare, *logs])
         request.check_method(original, method, settings, has_others=bool(others))
     with phase("read", f"Reading {len(pictures) + len(truth):,} pictures"):
         skipped: list[str] = []
-        floats = read_for(original, pictures, skipped if skip_damaged else None)
-        tests = (
-            read_for(original, list(truth), skipped if skip_damaged else None) if truth else None
-        )
+        tolerated = skipped if skip_damaged else None
+        floats = read_for(original, pictures, tolerated)
+        tests = read_for(original, list(truth), tolerated) if truth else None
         labels = [truth[file] for file in truth if not any(f" {file}: " in e for e in skipped)]
         for message in skipped:
             print(f"Warning: {message}", file=sys.stderr)
         if len(floats) < FEW:
-            few = f"With under {FEW} pictures, others of the class may still be recognised."
-            print(f"Warning: {few}", file=sys.stderr)
+            print(
+                f"Warning: With under {FEW} pictures, others of the class may still be recognised.",
+                file=sys.stderr,
+            )
     with phase("forget", f"Taking out {card.classes[index]!r}"):
         known = None if None in labels or not labels else torch.tensor(labels)
-        given = settings | {"others": tests, "other_labels": known}
-        outcome = edge.forget_class(original, floats, index, method=method, seed=seed, **given)
+        outcome = edge.forget_class(
+            original,
+            floats,
+            index,
+            method=method,
+            others=tests,
+            other_labels=known,
+            seed=seed,
+            **settings,
+        )
     harm, checksums = outcome.damage, {}
     if _ending(outcome, method, max_damage) in ("forgotten", "hidden"):
         with phase("write", "Writing the model, and trying it"):
             contents = opened.pack(outcome.model)
             outputs = opened.run(contents, request.to_try(floats))
-            after = max(request.share_named(outputs, each, opened.threshold) for each in gone)
+            after = max(request.share_named(original, outputs, each) for each in gone)
             outcome = outcome._replace(after=after)
             if outcome.forgotten:
                 for file, content in zip(targets, contents, strict=True):

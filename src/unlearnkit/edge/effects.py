@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from unlearnkit.methods.classifier import predict
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import HeadName, LastLayer, as_last_layer, locate_head
 from unlearnkit.vision.data.images import called
 from unlearnkit.vision.networks.storage import Card, require_card
 
@@ -57,49 +56,28 @@ def damage(old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None
     So a change between two classes that it found about as likely costs little.
     """
     images = check_images(images)
-    return damage_on(old, new, images, labels, locate_head(old, images[:1]))
-
-
-def damage_on(
-    old: nn.Module, new: nn.Module, images: Tensor, labels: Tensor | None, head: HeadName
-) -> Damage:
-    """:func:`damage`, for checked images and an old model whose last layer has been found."""
     forgotten = require_card(new).forgotten
-    if head.exact and _changed(old, new) <= {head.name}:  # then one pass serves both
-        old = as_last_layer(old, head.of(old))
-        new = LastLayer(old.features, head.of(new))
     before, after = (predict(each, images).cpu() for each in (old, new))
     truth = before.argmax(dim=1) if labels is None else labels.cpu()
     kept = ~torch.isin(truth, torch.tensor(forgotten))
     if not kept.any():
         raise ValueError("These pictures all show a forgotten class. Give some of the others.")
     if labels is None:
-        return _expected(before[kept], after[kept], "pictures without labels")
+        return estimate(before[kept], after[kept], "pictures without labels")
     right = [(z.argmax(dim=1) == truth)[kept].double().mean().item() for z in (before, after)]
     return Damage(right[0], right[1], int(kept.sum()), labelled=True)
 
 
-def stand_in_damage(old: nn.Module, new: nn.Module, stand_ins: Tensor) -> Damage:
+def stand_in_damage(old: nn.Module, new: nn.Module, stand_ins: Tensor, gone: Tensor) -> Damage:
     """The damage of regrowing, from views of stand-ins that were no lessons."""
-    card = require_card(new)
-    stay = [each for each in range(len(card.classes)) if each not in card.forgotten]
-    before, after = (predict(each, stand_ins).cpu()[:, stay] for each in (old, new))
+    before, after = (predict(each, stand_ins)[:, ~gone].cpu() for each in (old, new))
     # Long training makes a network too sure of painted pictures, so its logits get a usual spread.
     spread = before.std(dim=1, correction=0).mean().clamp(min=SPREAD)
-    found = _expected(SPREAD * before / spread, after, "views of stand-ins")
+    found = estimate(SPREAD * before / spread, after, "views of stand-ins")
     return found._replace(after=max(0.0, found.before - STAND_IN_FACTOR * found.points / 100))
 
 
-def hiding_damage(before: Tensor, after: Tensor, gone: Sequence[int]) -> Damage:
-    """The damage of an edit to a class's own row, from the outputs for that class's pictures.
-
-    Such an edit should leave the order of the other classes as it was, for any picture.
-    """
-    stay = [each for each in range(before.shape[1]) if each not in gone]
-    return _expected(before[:, stay].cpu(), after[:, stay].cpu(), "pictures of the class")
-
-
-def _expected(before: Tensor, after: Tensor, source: str) -> Damage:
+def estimate(before: Tensor, after: Tensor, source: str) -> Damage:
     """The two accuracies, if the labels were drawn from the old model's probabilities."""
     are_shares = before.min() >= 0 and before.sum(dim=1).max() <= 1.001
     chances = before.double() if are_shares else before.double().softmax(dim=1)
@@ -145,7 +123,9 @@ def spaced(count: int, most: int) -> Tensor:
 
 def depth(old: nn.Module, new: nn.Module, method: str) -> str:
     """One sentence on how deep a request went, from the weights that it changed."""
-    layers, state = _changed(old, new), new.state_dict()
+    before, state = old.state_dict(), new.state_dict()
+    changed = [name for name in state if name not in before or not state[name].equal(before[name])]
+    layers = {name.rpartition(".")[0] for name in changed}
     outputs = len(require_card(new).classes)
     if not layers:
         return "No weight changed, so the model knows all that it knew."
@@ -163,13 +143,3 @@ def depth(old: nn.Module, new: nn.Module, method: str) -> str:
         f"{len(layers)} layers were adjusted and none was replaced, which in our audits leaves a "
         "class in the features, where a few pictures bring it back."
     )
-
-
-def _changed(old: nn.Module, new: nn.Module) -> set[str]:
-    """The layers of the new model that hold a value which the old one lacks."""
-    before = old.state_dict()
-    return {
-        name.rpartition(".")[0]
-        for name, value in new.state_dict().items()
-        if name not in before or not value.equal(before[name])
-    }

@@ -11,14 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.edge.effects import (
-    Damage,
-    damage_on,
-    hiding_damage,
-    is_large,
-    spaced,
-    stand_in_damage,
-)
+from unlearnkit.edge.effects import Damage, damage, estimate, is_large, spaced, stand_in_damage
 from unlearnkit.experiments.calling import Method
 from unlearnkit.methods.classifier import FORGOTTEN, NotForgottenWarning, in_batches, like, predict
 from unlearnkit.methods.clue import RECIPES
@@ -135,8 +128,7 @@ def forget_class(
             settings = settings if method == "mask" else {"teacher_images": batch} | settings
     tried = to_try(request.images)
     outputs = predict(model, tried)
-    threshold = 0.0 if is_multi_label(model) else None
-    before = share_named(outputs, index, threshold)
+    before = share_named(model, outputs, index)
     if before <= FORGOTTEN and method != "mask" and index not in card.forgotten:
         usual = card.classes[int(outputs.argmax(dim=1).mode().values)]
         raise ValueError(
@@ -153,25 +145,27 @@ def forget_class(
         else:
             result, last = copy_of(model), request.head
             seal_rows(result, card.forgotten, last, tried)
-            if index not in card.forgotten and threshold is None:
+            if index not in card.forgotten and not is_multi_label(model):
                 result = resolve(method, settings)(result, request, seed)
             if callable(method) or last.name is None:  # it may have come back with other layers
                 result, last = copy_of(result), locate_head(result, tried)
             seal_rows(result, card.forgotten, last, tried)
-    after = share_named(predict(result, tried), index)
+    after = share_named(model, predict(result, tried), index)
     if hiding:
-        if after <= FORGOTTEN or threshold is not None:
+        if after <= FORGOTTEN or is_multi_label(model):
             seal_rows(result, gone, last, tried, centre=True)
         hidden = predict(result, tried)
-        after, harm = share_named(hidden, index, threshold), hiding_damage(outputs, hidden, gone)
+        after = share_named(model, hidden, index)
+        # Such an edit should leave the order of the other classes as it was, for any picture.
+        stay = [each for each in range(len(card.classes)) if each not in gone]
+        harm = estimate(outputs[:, stay].cpu(), hidden[:, stay].cpu(), "pictures of the class")
+    new_card = replace(card, forgotten=gone)
+    if others is not None and method != "regrow":
+        harm = damage(model, with_card(result, new_card), others, other_labels)
     if model is not whole:  # put the edited last layer in a copy of the whole model
         result = copy_of(whole, {id(head.of(whole)): result.head})
-    with_card(result, replace(card, forgotten=gone))
-    if others is not None and method != "regrow":
-        harm = damage_on(whole, result, others, other_labels, head)
     outcome = Outcome(result, before, after, attacks, harm)
-    if not outcome.forgotten:
-        with_card(result, card)
+    with_card(result, new_card if outcome.forgotten else card)
     return outcome
 
 
@@ -210,11 +204,11 @@ def to_try(images: Tensor) -> Tensor:
     return images[spaced(len(images), min(256, BATCHES * batch))]
 
 
-def share_named(outputs: Tensor, index: int, threshold: float | None = None) -> float:
-    """The share of the images for which this output is the largest, or above the threshold."""
+def share_named(model: nn.Module, outputs: Tensor, index: int) -> float:
+    """The share of the images for which this logit is the largest, or for a tag, is above 0."""
     named = outputs.argmax(dim=1) == index
-    if threshold is not None:
-        named |= outputs[:, index] > threshold
+    if is_multi_label(model):
+        named |= outputs[:, index] > 0
     return named.cpu().double().mean().item()
 
 
@@ -250,10 +244,10 @@ def _regrown(
         if survives(attacks) or plan is plans[-1]:
             break
         print("An attack on the weights found the class. Going deeper ...", file=sys.stderr)
-    with_card(new, replace(require_card(model), forgotten=tuple(gone.nonzero()[:, 0].tolist())))
     if others is None:
-        return new, attacks, stand_in_damage(model, new, held)
-    return new, attacks, damage_on(model, new, held, truth, request.head)
+        return new, attacks, stand_in_damage(model, new, held, gone)
+    with_card(new, replace(require_card(model), forgotten=tuple(gone.nonzero()[:, 0].tolist())))
+    return new, attacks, damage(model, new, held, truth)
 
 
 def _plans(
@@ -289,8 +283,8 @@ def _lessons(
     if len(rows) < 2:
         raise ValueError("These pictures all show a forgotten class. Give some of the others.")
     # The first picture of each class is a lesson, so that none is lost by chance.
-    seconds = _repeats(named[rows].cpu())
-    rows = torch.cat([rows[seconds], rows[~seconds]])
+    firsts = np.sort(np.unique(named[rows].cpu(), return_index=True)[1])
+    rows = torch.cat([rows[~torch.isin(rows, rows[firsts])], rows[firsts]])
     large, back = is_large(require_card(model)), min(len(rows) // 2, 100)
     back = back if large else max(back, len(rows) // 4)
     held, taught = rows[:back], rows[back:]
@@ -307,10 +301,3 @@ def _lessons(
     if not cause and (missing or (len(lessons) < ENOUGH and not large)):
         lessons = torch.cat([lessons, painted_lessons(model, request, seed)])
     return lessons, others[held], None if labels is None else labels[held]
-
-
-def _repeats(labels: Tensor) -> Tensor:
-    """For each label, whether it came before."""
-    repeats = torch.ones(len(labels), dtype=torch.bool)
-    repeats[np.unique(labels.numpy(), return_index=True)[1]] = False
-    return repeats

@@ -32,9 +32,14 @@ def check_model(model: Any) -> nn.Module:
     return model
 
 
+def layers_of(model: nn.Module, kinds: Any) -> list[Any]:
+    """The parts of a model that are of some kinds."""
+    return [layer for layer in model.modules() if isinstance(layer, kinds)]
+
+
 def refuse_script(model: nn.Module, need: str) -> None:
     """Raise ``TypeError`` if any part of the model is TorchScript, whose layers cannot be seen."""
-    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+    if layers_of(model, torch.jit.ScriptModule):
         raise TypeError(
             f"{need}, and TorchScript hides a model's layers. Build the nn.Module that was traced "
             "or scripted, call its load_state_dict(scripted.state_dict()), and give that."
@@ -70,12 +75,16 @@ def predict(model: nn.Module, images: Tensor) -> Tensor:
         return torch.cat([logits(model, like(model, part)) for part in parts])
 
 
+def accuracy(model: nn.Module, images: Tensor, labels: Tensor | int) -> float:
+    """The share of the images for which the model's answer is their label."""
+    return (predict(model, images).argmax(dim=1).cpu() == labels).double().mean().item()
+
+
 def hooked(model: nn.Module, kinds: Any, hook: Callable[..., None]) -> ExitStack:
     """For a ``with`` block, call ``hook(layer, inputs, output)`` after each layer of some kinds."""
     hooks = ExitStack()
-    for layer in model.modules():
-        if isinstance(layer, kinds):
-            hooks.enter_context(layer.register_forward_hook(hook))
+    for layer in layers_of(model, kinds):
+        hooks.enter_context(layer.register_forward_hook(hook))
     return hooks
 
 
@@ -85,7 +94,8 @@ def in_batches(images: Tensor) -> tuple[Tensor, ...]:
 
 
 def like(model: nn.Module, images: Tensor) -> Tensor:
-    """The images on the model's device, and of its type."""
+    """The images on the model's device, and of its type. Bytes are pixels from 0 to 255."""
+    images = images / 255 if images.dtype == torch.uint8 else images
     weight = next((p for p in model.parameters() if p.is_floating_point()), images)
     return images.to(weight)
 

@@ -26,15 +26,6 @@ from unlearnkit.methods.per_sample import Tracer, add_squares
 Loss = Callable[[Any, Any], Tensor]
 
 
-def parameters_of(model: nn.Module) -> dict[str, Tensor]:
-    """The parameters that are not frozen, of which there must be one."""
-    # A trace may have fixed the batch's size, or dropout.
-    refuse_script(model, "An importance needs each sample's own pass in evaluation mode")
-    if not (parameters := trainable(model)):
-        raise ValueError("The model has no trainable parameter: call model.requires_grad_(True).")
-    return dict(parameters)
-
-
 def sized(batches: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Sequence[Any]]]:
     """Each batch that has samples, after their number. Having none at all is an error."""
     if isinstance(batches, TensorDataset):  # which would yield single samples
@@ -84,12 +75,19 @@ def losses(model: nn.Module, loss: Loss, batch: Sequence[Any]) -> Tensor:
 
 
 @contextmanager
-def differentiating(model: nn.Module) -> Iterator[None]:
-    """Gradients on, in evaluation mode; then put back the modes, and whatever forward changed."""
+def differentiating(model: nn.Module) -> Iterator[dict[str, Tensor]]:
+    """Give the parameters that are not frozen, with gradients on and in evaluation mode.
+
+    Afterwards the modes are put back, and whatever ``forward`` changed.
+    """
+    # A trace may have fixed the batch's size, or dropout.
+    refuse_script(model, "An importance needs each sample's own pass in evaluation mode")
+    if not (parameters := trainable(model)):
+        raise ValueError("The model has no trainable parameter: call model.requires_grad_(True).")
     saved = [(t, t.detach().clone()) for t in chain(model.parameters(), model.buffers())]
     try:
         with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
-            yield
+            yield dict(parameters)
     finally:
         for tensor, before in saved:  # an embedding with max_norm rescales its own rows
             if tensor.layout == torch.strided and not torch.equal(tensor, before):
@@ -138,19 +136,19 @@ def fisher_diagonal(
     Returns:
         For each name in ``model.named_parameters()``, a tensor of that parameter's shape.
     """
-    parameters, losses_of = parameters_of(model), partial(losses, model, loss)
-    with differentiating(model):
+    losses_of = partial(losses, model, loss)
+    with differentiating(model) as parameters:
         # Double precision keeps the rounding of a long sum from depending on the batch size.
         totals = {
             name: torch.zeros_like(p, dtype=torch.float32 if p.is_mps else torch.float64)
             for name, p in parameters.items()
         }
-        tracer = Tracer(parameters, batch_first=batch_first)
+        tracer = Tracer(parameters, losses_of, batch_first)
         samples = 0
         for size, batch in sized(batches):
             samples += size
             # A linear layer's sum is (G²)ᵀ(X²), for its inputs X and its output's gradients G.
-            traced = tracer.trace(losses_of, batch, size)
+            traced = tracer.trace(batch, size)
             for name, uses in traced.items():
                 add_squares(totals[name], uses)
             if others := {name: p for name, p in parameters.items() if name not in traced}:

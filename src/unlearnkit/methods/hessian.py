@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, SEED
-from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, parameters_of, sized
+from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
 
 
 def hessian_diagonal(
@@ -38,9 +38,9 @@ def hessian_diagonal(
     """
     COUNT.check("probes", probes)
     SEED.check("seed", seed)
-    parameters, generator = parameters_of(model), torch.Generator().manual_seed(int(seed))
+    generator = torch.Generator().manual_seed(int(seed))
     samples = 0
-    with differentiating(model):
+    with differentiating(model) as parameters:
         totals = {name: torch.zeros_like(p) for name, p in parameters.items()}
         for size, batch in sized(batches):
             samples += size

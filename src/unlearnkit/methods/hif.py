@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
-from unlearnkit.methods.copying import Model, copy_of
+from unlearnkit.methods.copying import Model, copy_of, trainable
 
 # The best of the paper's grid for Math2 at 5%, as found by benchmarks/students/tune_hif.py.
 ALPHA = 2.0
@@ -72,30 +72,27 @@ def check_settings(alpha: float, strength: float, beta: float) -> None:
 def check_importances(model: nn.Module, **importances: Mapping[str, Tensor]) -> None:
     """Raise unless both importances fit the model. The keywords name them in the message."""
     for argument, importance in importances.items():
-        _check_importance(argument, importance, model)
+        if fault := _fault(importance, model):
+            raise ValueError(f"{argument} {fault}. Compute it with fisher_diagonal on this model.")
     if len({frozenset(importance) for importance in importances.values()}) > 1:
         raise ValueError("The two importances name different parameters. Use one model for both.")
 
 
-def _check_importance(argument: str, importance: Mapping[str, Tensor], model: nn.Module) -> None:
+def _fault(importance: Mapping[str, Tensor], model: nn.Module) -> str | None:
     parameters = dict(model.named_parameters())
-    remedy = "Compute it with fisher_diagonal on this model."
     if not importance:
-        raise ValueError(f"{argument} is empty. {remedy}")
-    for name, parameter in parameters.items():
-        if parameter.requires_grad and name not in importance:
-            raise ValueError(f"{argument} has no entry for {name!r}. {remedy}")
+        return "is empty"
+    if missing := trainable(model).keys() - importance.keys():
+        return f"has no entry for {min(missing)!r}"
     for name, values in importance.items():
         if name not in parameters:
-            raise ValueError(f"{argument} names {name!r}, which the model lacks. {remedy}")
-        if values.shape != parameters[name].shape:
-            raise ValueError(
-                f"{argument}[{name!r}] has shape {tuple(values.shape)}, but the parameter has "
-                f"{tuple(parameters[name].shape)}. {remedy}"
-            )
+            return f"names {name!r}, which the model lacks"
+        if values.shape != (shape := parameters[name].shape):
+            return f"has shape {tuple(values.shape)} for {name!r}, whose own is {tuple(shape)}"
         low, high = values.detach().aminmax() if values.numel() else (0, 0)
         if not 0 <= float(low) <= float(high) < math.inf:
-            raise ValueError(f"{argument}[{name!r}] is negative, NaN or infinite. {remedy}")
+            return f"is negative, NaN or infinite for {name!r}"
+    return None
 
 
 def layers(importance: Mapping[str, Tensor]) -> dict[str, list[str]]:

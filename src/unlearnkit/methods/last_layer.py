@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checksums import checksum
-from unlearnkit.methods.classifier import hooked, predict, refuse_script
+from unlearnkit.methods.classifier import hooked, layers_of, predict, refuse_script
 
 Head = nn.Linear | nn.Conv2d
 """A last layer. A convolution is one if its output is then averaged over the image."""
@@ -71,12 +71,6 @@ def locate_head(model: nn.Module, images: Tensor, run: Callable[..., Tensor] = p
     return HeadName(classes)
 
 
-def find_head(model: nn.Module, images: Tensor) -> Head | None:
-    """The layer that makes the model's logits, if there is one."""
-    head = locate_head(model, images)
-    return None if head.name is None else head.of(model)
-
-
 def require_head(model: nn.Module, images: Tensor) -> Head:
     """The layer that makes the model's logits, of which there must be one."""
     return locate_head(model, images).of(model)
@@ -92,16 +86,14 @@ def bias_of(head: Head) -> Tensor:
 def check_one_head(model: nn.Module, pair: Tensor, classes: int) -> None:
     """Raise if a second layer makes logits too, since sealing the first would leave the class."""
     silenced = []  # for each layer with an output for each class, the logits without it
-    for layer in model.modules():
-        if isinstance(layer, Head) and len(layer.weight) == classes:
+    for layer in layers_of(model, Head):
+        if len(layer.weight) == classes:
             with layer.register_forward_hook(lambda _, __, out: torch.zeros_like(out)):
                 silenced.append(predict(model, pair))
     # With its one head silenced, a model says the same of both images.
     has_head = any(one.allclose(other, equal_nan=True) for one, other in silenced)
-    has_spare = False
-    if len(silenced) > 1:  # a spare head is one whose silence changes nothing
-        usual = predict(model, pair)
-        has_spare = any(each.equal(usual) for each in silenced)
+    # A spare head is one whose silence changes nothing.
+    has_spare = len(silenced) > 1 and any(map(predict(model, pair).equal, silenced))
     if silenced and (has_spare or not has_head):
         raise ValueError(
             "The logits are not those of one last layer, as when a model has two heads, so a "
@@ -186,12 +178,6 @@ def as_last_layer(model: nn.Module, head: Head) -> LastLayer:
     view = LastLayer(Features(partial(head_inputs, model, head)), deepcopy(head))
     view.multi_label, view.rectified = is_multi_label(model), getattr(model, "rectified", False)
     return view
-
-
-def last_layer_of(model: nn.Module, images: Tensor) -> tuple[str, LastLayer] | None:
-    """The name of the layer that makes a model's logits, and the model as a :class:`LastLayer`."""
-    head = locate_head(model, images[:1])
-    return (str(head.name), as_last_layer(model, head.of(model))) if head.exact else None
 
 
 def is_multi_label(model: nn.Module) -> bool:

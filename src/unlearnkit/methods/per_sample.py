@@ -12,7 +12,6 @@ Both are tested here, and a parameter that fails either is left to the general p
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -24,6 +23,7 @@ from torch.utils._pytree import tree_map_only
 
 Kind = Literal["linear", "bias", "embedding"]
 Losses = Callable[[Sequence[Any]], Tensor]
+_WEIGHTS: dict[Any, Kind] = {F.linear: "linear", F.embedding: "embedding"}
 _CHUNK = 2**22  # the most per-sample gradient entries held at once
 
 
@@ -35,8 +35,7 @@ class Use(NamedTuple):
     gradient: Tensor  # (samples, positions, out): that of the losses' sum, at the layer's output
 
 
-@dataclass
-class _Call:
+class _Call(NamedTuple):
     """One call of ``F.linear`` or ``F.embedding``."""
 
     kinds: dict[str, Kind]  # the traced parameters that it took
@@ -44,10 +43,7 @@ class _Call:
     zeros: Tensor  # of the output's shape
     tap: Tensor | GradientEdge  # where its gradient is read, whatever is done to it in place later
     padding_row: int | None
-    version: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.version = self.input._version
+    version: int  # of the input, which moves on if that is changed in place
 
     def uses(self, gradient: Tensor, size: int, run: int) -> dict[str, Use]:
         dtype = torch.promote_types(gradient.dtype, torch.float32)
@@ -71,15 +67,10 @@ class _Recorder(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func not in (F.linear, F.embedding) or not torch.is_grad_enabled():
+        if func not in _WEIGHTS or not torch.is_grad_enabled():
             return func(*args, **kwargs)
-        roles: dict[str, Kind]
-        if func is F.linear:
-            given = dict(zip(("input", "weight", "bias"), args, strict=False)) | kwargs
-            roles = {"weight": "linear", "bias": "bias"}
-        else:
-            given = dict(zip(("input", "weight"), args, strict=False)) | kwargs
-            roles = {"weight": "embedding"}
+        given = dict(zip(("input", "weight", "bias"), args, strict=False)) | kwargs
+        roles: dict[str, Kind] = {"weight": _WEIGHTS[func], "bias": "bias"}
         inputs, weight, bias = given["input"], given["weight"], given.get("bias")
         traced = {key: kind for key, kind in roles.items() if id(given.get(key)) in self.names}
         plain = (
@@ -105,22 +96,21 @@ class _Recorder(TorchFunctionMode):
         kinds = {self.names[id(given[key])]: kind for key, kind in traced.items()}
         rows = inputs.detach().reshape((-1, weight.shape[1]) if func is F.linear else (-1,))
         padding = given.get("padding_idx")
-        self.calls.append(
-            _Call(kinds, rows, zeros, tap, None if padding is None else padding % len(weight))
-        )
+        padding = None if padding is None else padding % len(weight)
+        self.calls.append(_Call(kinds, rows, zeros, tap, padding, rows._version))
         return output
 
 
 class Tracer:
     """Traces batches through one model, and remembers how its layers arrange the samples."""
 
-    def __init__(self, parameters: dict[str, Tensor], *, batch_first: bool = False) -> None:
-        self.parameters, self.batch_first = parameters, batch_first
+    def __init__(self, parameters: dict[str, Tensor], losses_of: Losses, batch_first: bool) -> None:
+        self.parameters, self.losses_of, self.batch_first = parameters, losses_of, batch_first
         self.layouts: dict[object, list[int | None]] = {}
 
-    def trace(self, losses_of: Losses, batch: Sequence[Any], size: int) -> dict[str, list[Use]]:
+    def trace(self, batch: Sequence[Any], size: int) -> dict[str, list[Use]]:
         """Return all the uses of each parameter that meets both conditions on this batch."""
-        calls, losses = self._record(losses_of, batch)
+        calls, losses = self._record(batch)
         if not (calls and losses.requires_grad):
             return {}
         shapes = (size, *((*call.kinds, call.zeros.shape) for call in calls))
@@ -129,7 +119,7 @@ class Tracer:
         if self.batch_first:
             layout = [None if len(c.input) % size else len(c.input) // size for c in calls]
         elif layout is None:
-            layout = self._find_layout(losses_of, batch, losses, calls, gradients)
+            layout = self._find_layout(batch, losses, calls, gradients)
             if all(g[0].any() or g.any() for g in gradients):  # zeros fit any layout
                 self.layouts[shapes] = layout
 
@@ -142,13 +132,12 @@ class Tracer:
                     uses[name].append(use)
         return {name: found for name, found in uses.items() if name not in strays}
 
-    def _record(self, losses_of: Losses, batch: Sequence[Any]) -> tuple[list[_Call], Tensor]:
+    def _record(self, batch: Sequence[Any]) -> tuple[list[_Call], Tensor]:
         with _Recorder(self.parameters) as recorder:
-            return recorder.calls, losses_of(batch)
+            return recorder.calls, self.losses_of(batch)
 
     def _find_layout(
         self,
-        losses_of: Losses,
         batch: Sequence[Any],
         losses: Tensor,
         calls: list[_Call],
@@ -166,7 +155,7 @@ class Tracer:
         copies = 3 if size == 2 else 2
         probe = int(losses.abs().argmax())
         company = tree_map_only(Tensor, lambda t: t[[probe] * copies], tuple(batch))
-        calls_again, losses_again = self._record(losses_of, company)
+        calls_again, losses_again = self._record(company)
         alone = torch.allclose(losses_again, losses[probe], rtol=1e-5, atol=1e-7)
         if not alone or [c.kinds for c in calls] != [c.kinds for c in calls_again]:
             return [None] * len(calls)
@@ -240,8 +229,8 @@ def add_squares(total: Tensor, uses: list[Use]) -> None:
     elif kinds == {"bias"}:
         total += torch.stack([use.gradient.sum(1) for use in uses]).sum(0).square().sum(0)
     elif kinds == {"embedding"}:
-        rows = _joined([use.input for use in uses])  # (samples, positions)
-        gradient = _joined([use.gradient for use in uses]).flatten(0, 1)
+        rows = torch.cat([use.input for use in uses], 1)  # (samples, positions)
+        gradient = torch.cat([use.gradient for use in uses], 1).flatten(0, 1)
         if positions > 1:  # a sample may look one row up twice: sum before squaring
             pairs, pair = _stack_rows(rows, len(total)).unique(return_inverse=True)
             rows = pairs % len(total)
@@ -267,10 +256,6 @@ def _two_products(uses: list[Use], wide: torch.dtype) -> Tensor:
         if (squares >= apart / 8).all():
             break
     return squares.clamp(min=0)
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
 def _weight_gradients(uses: list[Use], part: slice, like: Tensor) -> Tensor:

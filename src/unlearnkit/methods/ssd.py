@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from unlearnkit._core.checks import POSITIVE, Range
 from unlearnkit.methods.classifier import one_pass, sample_losses
 from unlearnkit.methods.copying import Model, copy_of
-from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, parameters_of, sized
+from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
 from unlearnkit.methods.hif import check_importances
 
 
@@ -88,8 +88,8 @@ def batch_importance(
     samples are batched, and equals :func:`fisher_diagonal`, whose arguments it takes, only for
     batches of one.
     """
-    parameters, count = parameters_of(model), 0
-    with differentiating(model):
+    count = 0
+    with differentiating(model) as parameters:
         totals = {name: torch.zeros_like(p) for name, p in parameters.items()}
         for _, batch in sized(batches):
             count += 1

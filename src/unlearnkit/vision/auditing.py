@@ -19,10 +19,18 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from unlearnkit._core.checks import COUNT
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error, judge
-from unlearnkit.methods.classifier import class_logits, like, logits, predict, refuse_script
+from unlearnkit.methods.classifier import (
+    accuracy,
+    class_logits,
+    layers_of,
+    like,
+    logits,
+    predict,
+    refuse_script,
+)
 from unlearnkit.methods.copying import Model, editable_copy
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import find_head, require_head
+from unlearnkit.methods.last_layer import locate_head, require_head
 from unlearnkit.vision.data.images import ImageData, Label, Split
 from unlearnkit.vision.unlearning.detectors import ATTACKS, found, mean_inputs, without_pictures
 
@@ -164,7 +172,7 @@ def evidence_of(
 def recalibrate(model: Model, images: Tensor) -> Model:
     """A copy whose BatchNorm statistics are those of these images. No weight changes."""
     with editable_copy(model, 0) as copy, torch.no_grad():
-        norms = {each: each.momentum for each in copy.modules() if isinstance(each, _BatchNorm)}
+        norms = {each: each.momentum for each in layers_of(copy, _BatchNorm)}
         for norm in norms:
             norm.train().momentum = 1.0
         copy(like(model, check_images(images)))
@@ -214,20 +222,18 @@ class Attacker:
         """The percentages of :func:`audit`."""
         self.check(model, "to audit")
         shares = dict.fromkeys(CHECKS, np.nan)
-        shares["as_is"] = self._accuracy(model)
-        if find_head(model, self.test[0]):
-            shares |= zip(list(CHECKS)[1:], self._inside(model), strict=True)
-        right = predict(model, self.staying.images).argmax(dim=1).cpu() == self.staying.labels
-        shares["ta"] = right.double().mean().item()
+        shares["as_is"] = accuracy(model, self.test[0], self.label)
+        shares["ta"] = accuracy(model, self.staying.pixels, self.staying.labels)
+        if locate_head(model, self.test[0]).name is not None:
+            shares |= self._inside(model)
         return {name: 100 * share for name, share in shares.items()}
 
-    def _inside(self, model: nn.Module) -> list[float]:
+    def _inside(self, model: nn.Module) -> dict[str, float]:
         """The attacks that read the model's weights."""
-        shares = list(without_pictures(model, self.label, *self.test).values())
-        if any(isinstance(each, _BatchNorm) for each in model.modules()):
-            shares.append(self._accuracy(recalibrate(model, self.unlabelled)))
-        else:
-            shares.append(torch.nan)
+        shares = without_pictures(model, self.label, *self.test)
+        if layers_of(model, _BatchNorm):
+            reset = recalibrate(model, self.unlabelled)
+            shares["batchnorm"] = accuracy(reset, self.test[0], self.label)
         with editable_copy(model, self.seed) as opened:
             head = require_head(opened, self.test[0])
             if head.bias is not None:  # a bias can hide an output
@@ -235,7 +241,9 @@ class Attacker:
         groups = (self.labelled.images, self.own.images, self.others.images, *self.test)
         deep, odds = zip(*(self._read(opened, images) for images in groups), strict=True)
         known, own, others, *test = (each[:, -head.weight.shape[1] :] for each in deep)
-        shares += [found(*odds[3:]), self._probe(known, test[0]), self._probe(deep[0], deep[3])]
+        shares["threshold"] = found(*odds[3:])
+        shares["probe"] = self._probe(known, test[0])
+        shares["deep_probe"] = self._probe(deep[0], deep[3])
 
         old = [each / (odds[2].std() + 1e-12) for each in odds[3:]]
         for count in SHOTS:
@@ -246,22 +254,20 @@ class Attacker:
                 tries.append([found(*new), found(new[0] + old[0], new[1] + old[1])])
             tuned = self._fine_tuned(opened, self.own[self.draws[0][:count]].images)
             best = torch.tensor(tries).mean(dim=0).max().item()
-            shares.append(max(best, found(*(self._read(tuned, x)[1] for x in self.test))))
+            by_tuning = found(*(self._read(tuned, x)[1] for x in self.test))
+            shares[f"relearn_{count}"] = max(best, by_tuning)
         views = [_standardised(*parts) for parts in ((own, others, *test), deep[1:])]
         shots = [draw[: max(SHOTS)] for draw in self.draws]
-        shares.append(max(_by_neighbours(shots, *view) for view in views))
-        return [*shares, max(_by_kernel(*view) for view in views)]
-
-    def _accuracy(self, model: nn.Module) -> float:
-        return (predict(model, self.test[0]).argmax(1).cpu() == self.label).double().mean().item()
+        shares["neighbours"] = max(_by_neighbours(shots, *view) for view in views)
+        shares["kernel"] = max(_by_kernel(*view) for view in views)
+        return shares
 
     def _read(self, model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
         """The mean input of each convolution and of the last layer, and the class's log-odds."""
         head = require_head(model, images)
-        layers = [each for each in model.modules() if isinstance(each, nn.Conv2d)]
         made: list[Tensor] = []
         with model.register_forward_hook(lambda *call: made.append(class_logits(call[2]))):
-            seen = mean_inputs(model, {*layers, head}, images)
+            seen = mean_inputs(model, {*layers_of(model, nn.Conv2d), head}, images)
         last, outputs = seen.pop(head), torch.cat(made).cpu().float()
         rest = outputs.index_fill(1, torch.tensor(self.label), -torch.inf).logsumexp(dim=1)
         return torch.cat([*seen.values(), last], dim=1), outputs[:, self.label] - rest

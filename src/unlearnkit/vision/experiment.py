@@ -17,7 +17,7 @@ import pandas as pd
 from torch import Tensor, nn
 
 from unlearnkit import experiments
-from unlearnkit.experiments.calling import Method, name_of, takes
+from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.tables import latex, summary
 from unlearnkit.experiments.trials import ENDS, Trials, grid
@@ -30,7 +30,7 @@ from unlearnkit.vision.metrics import MEASURES, Yardstick, gap, outcome
 from unlearnkit.vision.networks.fitting import Schedule
 from unlearnkit.vision.networks.storage import BUILDERS, SHIPPED, pretrained
 from unlearnkit.vision.networks.training import Builder, check_device, choose_architecture, train
-from unlearnkit.vision.unlearning.methods import CONTROLS, METHODS, WITH_RETAINED, forget, resolve
+from unlearnkit.vision.unlearning.methods import CONTROLS, METHODS, forget, resolve, retain_keywords
 from unlearnkit.vision.unlearning.repainting import cannot_paint
 
 __all__ = ["Runner", "grid", "latex", "summary"]  # the engine's, which vision offers too
@@ -61,7 +61,7 @@ class Experiment(experiments.Experiment):
     """The data, and the classes to forget."""
 
     METHODS = METHODS
-    CONTROLS = tuple(CONTROLS)
+    CONTROLS = CONTROLS
     COLUMNS = (*MEASURES, "gap", "forget_test", "seconds", "outcome")
 
     @cached_property
@@ -77,16 +77,18 @@ class Experiment(experiments.Experiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        resolve(method, dict.fromkeys(_asks(method)) | dict(settings))
+        resolve(method, dict.fromkeys(retain_keywords(method)) | dict(settings))
         return dict(settings)
 
     def needs_retain(self, method: Method) -> bool:
         if method == "regrow":  # which learns from stand-ins, if it can make any
             return bool(cannot_paint(self.original, self.yardstick.classes))
-        return bool(_asks(method))
+        return bool(retain_keywords(method))
 
     def apply(self, method: Method, **settings: Any) -> tuple[nn.Module, float]:
-        retained = {name: self._retained() for name in _asks(method) if name not in settings}
+        retained = {
+            name: self._retained() for name in retain_keywords(method) if name not in settings
+        }
         settings = {"seed": self.seed} | retained | settings
         if method == "regrow" and self.needs_retain(method) and "lessons" not in settings:
             settings["lessons"] = self._retained().sample(LESSONS, self.seed).images
@@ -108,9 +110,8 @@ class Experiment(experiments.Experiment):
         """
         trials = self.checked(methods, one_each=True)
         table = self._audited(trials, partial(self._evidence, sample))
-        marks = [method == "retrain" or self.needs_retain(method) for method, _ in trials]
-        is_marked = any(self.needs_retain(method) for method, _ in trials)
-        return table.assign(retain_data=marks) if is_marked else table
+        marks = [self.needs_retain(method) for method, _ in trials]
+        return table.assign(retain_data=(table.index == "retrain") | marks) if any(marks) else table
 
     def evidence(self, method: Method, **settings: Any) -> Evidence:
         return self._evidence(SAMPLE, method, **settings)
@@ -139,12 +140,6 @@ class Experiment(experiments.Experiment):
     def _ends(self) -> dict[int, tuple[pd.DataFrame, pd.DataFrame]]:
         """For each size of sample, what the attacks find in the original and after retraining."""
         return {}
-
-
-def _asks(method: Method) -> list[str]:
-    """The keywords by which a method asks for retained images."""
-    function = method if callable(method) else WITH_RETAINED.get(method, method)
-    return [name for name in ("retained", "retain") if takes(function, name)]
 
 
 def method_names(methods: str | Iterable[str]) -> list[str]:

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from unlearnkit._core.checks import FRACTION, require_extra
 from unlearnkit._core.checksums import checksum
-from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import FORGOTTEN, predict
 from unlearnkit.methods.last_layer import (
+    as_last_layer,
     head_inputs,
     head_logits,
-    last_layer_of,
+    locate_head,
     pool,
     require_head,
 )
@@ -77,14 +77,14 @@ class Yardstick:
         - ``mia``: the forgotten training images that an attack calls non-members. Higher is better.
         - ``forget_test``: accuracy on the forgotten classes' test images. Lower is better.
         """
-        scores, confidence = {}, {}
-        for name, outputs in self._logits(self._quickest(model)).items():
+        model, scores, confidence = self._quickest(model), {}, {}
+        for name, split in self.splits.items():
+            outputs, truth = predict(model, split.pixels).cpu(), split.labels
             if outputs.shape[1] != self.classes:
                 raise ValueError(
                     f"The model has {outputs.shape[1]} outputs, and the data {self.classes} "
                     "classes. Use the data that the model was trained on."
                 )
-            truth = self.splits[name].labels
             confidence[name] = outputs.double().softmax(dim=1).gather(1, truth[:, None])[:, 0]
             if confidence[name].isnan().any():
                 raise FloatingPointError("The model predicts NaN. Lower its learning_rate.")
@@ -94,23 +94,16 @@ class Yardstick:
 
     def _quickest(self, model: nn.Module) -> nn.Module:
         """The model. If it is the original below its last layer, no image runs through again."""
-        seen = last_layer_of(model, self._probe)
-        if seen is None:
+        head = locate_head(model, self._probe[:1])
+        if not head.exact:
             return model
-        name, view = seen
-        below = [t for key, t in model.state_dict().items() if key.rpartition(".")[0] != name]
+        view = as_last_layer(model, head.of(model))
+        below = [t for key, t in model.state_dict().items() if key.rpartition(".")[0] != head.name]
         body = checksum(*below, view.features(self._probe))  # the second tells of other code
         if self._known and body not in self._known:
             return model
         view.features.known = self._known.setdefault(body, {})
         return view
-
-    def _logits(self, model: nn.Module) -> dict[str, Tensor]:
-        found = {}
-        for name, split in self.splits.items():
-            parts = progress(split.pixels.split(256), "Measuring")
-            found[name] = torch.cat([predict(model, part / 255).cpu() for part in parts])
-        return found
 
 
 def mia(

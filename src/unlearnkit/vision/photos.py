@@ -20,8 +20,6 @@ MEMORY_LIMIT = 8 * 2**30  # bytes of pixels in one split
 MODEL_LIMIT = 2048  # a model's images have at most the pixels of a square of this side
 FLOAT_LIMIT = 4 * 2**30  # bytes of the floats that are read for a model
 
-Size = int | tuple[int, int]
-"""A square's side, or a height and a width."""
 Crop = Callable[[Image.Image], Image.Image]
 """A model's own way to scale and cut an RGB picture."""
 DEEP = ("I", "F")  # how Pillow's modes for such pictures start. It would clip them at 255.
@@ -30,11 +28,11 @@ _SAMPLE_FORMAT, _PHOTOMETRIC = 339, 262  # TIFF's tags
 
 
 def read_picture(
-    file: Path | IO[bytes], size: Size, name: str, crop: Crop | None = None
+    file: Path | IO[bytes], size: tuple[int, int], name: str, crop: Crop | None = None
 ) -> NDArray[np.uint8]:
     """A picture as RGB bytes, 3 × height × width: upright, on white, scaled, cut to its centre."""
-    height, width = _sides(size)
-    enough = 4 * max(height, width)  # more detail than this is lost in the scaling
+    height, width = size
+    enough = 4 * max(size)  # more detail than this is lost in the scaling
     try:
         if isinstance(file, Path) and not file.is_file():  # a pipe would never end
             raise ValueError("it is a broken link, or no ordinary file")
@@ -49,7 +47,10 @@ def read_picture(
                 picture = ImageOps.exif_transpose(picture)
             if picture.mode.startswith(DEEP):
                 picture = as_bytes(picture, tags)
-            picture = _as_rgb(picture)
+            if picture.has_transparency_data:
+                white = Image.new("RGBA", picture.size, "white")
+                picture = Image.alpha_composite(white, picture.convert("RGBA"))
+            picture = picture.convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(
             f"Cannot read the picture {name}: {error}. Replace or remove it."
@@ -62,7 +63,7 @@ def read_picture(
 
 def read_pictures(
     files: Sequence[tuple[Path | IO[bytes], str]],
-    size: Size,
+    size: tuple[int, int],
     skipped: list[str] | None = None,
     crop: Crop | None = None,
 ) -> Tensor:
@@ -70,7 +71,7 @@ def read_pictures(
 
     Given a list ``skipped``, a picture that cannot be read is left out, and its error goes there.
     """
-    height, width = _sides(size)
+    height, width = size
     if len(files) * 3 * height * width > MEMORY_LIMIT:
         raise ValueError(
             f"{len(files):,} pictures of {height} × {width} take over "
@@ -88,10 +89,6 @@ def read_pictures(
     return torch.from_numpy(pixels[:count])
 
 
-def _sides(size: Size) -> tuple[int, int]:
-    return size if isinstance(size, tuple) else (size, size)
-
-
 def _shrunk(picture: Image.Image, enough: int) -> Image.Image:
     """A smaller picture, of which the later steps can make their copies cheaply."""
     factor = min(picture.size) // enough
@@ -103,13 +100,6 @@ def _shrunk(picture: Image.Image, enough: int) -> Image.Image:
     # pixels as are needed, and leave the averaging to the last step.
     step = max(1, factor // 4)
     return picture.resize([side // step for side in picture.size], Image.Resampling.NEAREST)
-
-
-def _as_rgb(picture: Image.Image) -> Image.Image:
-    if picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 def list_pictures(folder: Path) -> list[Path]:
@@ -150,29 +140,8 @@ def check_size(shape: Sequence[int], count: int = 1) -> None:
         )
 
 
-def read_for_model(
-    files: Sequence[Path],
-    shape: Sequence[int],
-    skipped: list[str] | None = None,
-    crop: Crop | None = None,
-) -> Tensor:
-    """Pictures as the floats that a model takes, for its channels, height and width."""
-    channels, height, width = shape
-    if channels not in (1, 3):
-        raise ValueError(f"Pictures have 1 or 3 channels, not {channels}. Pass tensors in Python.")
-    check_size(shape, len(files))
-    pixels = read_pictures([(file, str(file)) for file in files], (height, width), skipped, crop)
-    if len(pixels) == 0:
-        raise ValueError(f"None of the pictures could be read, as {files[0]}. Replace them.")
-    images = pixels.float().div_(255)
-    if channels == 1:
-        luma = torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)
-        images = images.mul_(luma).sum(dim=1, keepdim=True).clamp_(0, 1)
-    return images
-
-
 def write_pictures(images: Tensor, folder: Path) -> None:
-    """Write images in [0, 1] as numbered PNG files, which :func:`read_for_model` gives back."""
+    """Write images in [0, 1] as numbered PNG files, which :func:`read_class` gives back."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, image in enumerate(images):
         pixels = (255 * image).round().byte().permute(1, 2, 0).squeeze(2).cpu().numpy()

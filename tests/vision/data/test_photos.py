@@ -16,7 +16,7 @@ from unlearnkit.vision.data.images import hold_out
 def read(picture, kind="PNG", size=8, **options):
     file = io.BytesIO()
     picture.save(file, kind, **options)
-    return photos.read_picture(io.BytesIO(file.getvalue()), size, "it")
+    return photos.read_picture(io.BytesIO(file.getvalue()), (size, size), "it")
 
 
 def write(root, counts):
@@ -74,21 +74,22 @@ def test_shrinking_early_changes_little(mode):
     assert np.abs(read(large) - np.asarray(slow, int).transpose(2, 0, 1)).mean() < 3
 
 
+def read_for_shape(folder, shape):
+    return vision.read_class(folder, vision.wrap(vision.SmallCNN(2, shape[0]), ["a", "b"], shape))
+
+
 def test_pictures_take_the_models_shape(tmp_path):
     Image.new("RGB", (50, 50), (255, 0, 0)).save(tmp_path / "red.png")
-    files = photos.list_pictures(tmp_path)
-    torch.testing.assert_close(
-        photos.read_for_model(files, (1, 4, 6)), torch.full((1, 1, 4, 6), 0.299)
-    )
+    torch.testing.assert_close(read_for_shape(tmp_path, (1, 4, 6)), torch.full((1, 1, 4, 6), 0.299))
     with pytest.raises(ValueError, match="1 or 3 channels"):
-        photos.read_for_model(files, (2, 4, 6))
+        read_for_shape(tmp_path, (2, 4, 6))
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_written_pictures_come_back(tmp_path, channels):
     images = (torch.arange(12 * channels * 6) % 256).view(12, channels, 2, 3) / 255
     photos.write_pictures(images, tmp_path / "new")
-    back = photos.read_for_model(photos.list_pictures(tmp_path), images.shape[1:])
+    back = read_for_shape(tmp_path, images.shape[1:])
     torch.testing.assert_close(back, images)
 
 
@@ -179,18 +180,18 @@ RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
 )
 def test_a_deep_grey_ramp_keeps_its_range(tmp_path, kind, white, suffix):
     Image.fromarray((RAMP * white).astype(kind)).save(file := tmp_path / f"ramp.{suffix}")
-    assert abs(photos.read_picture(file, 16, "ramp") - 255 * RAMP).max() <= 1
+    assert abs(photos.read_picture(file, (16, 16), "ramp") - 255 * RAMP).max() <= 1
 
 
 def test_unsigned_32_bits(tmp_path):
     Image.fromarray((RAMP * (2**32 - 1)).astype("u4").view("i4")).save(file := tmp_path / "a.tif")
     tag = b"\x53\x01\x03\x00\x01\x00\x00\x00"  # the sample format: 2 is signed
     file.write_bytes(file.read_bytes().replace(tag + b"\x02", tag + b"\x01"))
-    assert abs(photos.read_picture(file, 16, "ramp") - 255 * RAMP).max() <= 1
+    assert abs(photos.read_picture(file, (16, 16), "ramp") - 255 * RAMP).max() <= 1
 
 
 @pytest.mark.parametrize("values", [RAMP - 0.5, RAMP * 3, RAMP * np.nan, RAMP + np.inf])
 def test_floats_with_no_clear_white_are_refused(tmp_path, values):
     Image.fromarray(values.astype("f4")).save(tmp_path / "a.tif")
     with pytest.raises(ValueError, match="Scale it to the range 0 to 1"):
-        photos.read_picture(tmp_path / "a.tif", 16, "a.tif")
+        photos.read_picture(tmp_path / "a.tif", (16, 16), "a.tif")

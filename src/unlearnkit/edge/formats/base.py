@@ -48,9 +48,7 @@ class ModelFile:
     suffix: str = ""
     """That of the file, if the kind is one file."""
     run: Callable[[list[bytes], Tensor], Tensor] = run_saved
-    """From those contents and images in [0, 1] to the files' outputs, by their own runtime."""
-    threshold: float | None = None
-    """Above this, a multi-label model's output names its class: 0, or 0.5 after a sigmoid."""
+    """From those contents and images in [0, 1] to the files' logits, by their own runtime."""
 
     def targets(self, out: Path) -> list[Path]:
         """The files that a model saved as ``out`` takes."""

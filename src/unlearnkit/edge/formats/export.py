@@ -17,7 +17,7 @@ from unlearnkit._core.files import write_atomically
 from unlearnkit.methods.classifier import in_batches, logits, predict
 from unlearnkit.methods.copying import copy_of
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import find_head, is_multi_label
+from unlearnkit.methods.last_layer import is_multi_label, locate_head
 from unlearnkit.vision.networks.storage import card_of, notes_of
 
 TOLERANCE = 1e-3  # of a probability, in float
@@ -91,7 +91,7 @@ def export_onnx(
         with _quietly():
             _trace(model, images, draft)
             if int8:
-                _quantise(draft, images, spare_last=find_head(model, images) is not None)
+                _quantise(draft, images, spare_last=locate_head(model, images).name is not None)
         got = predict(OnnxModel(draft, threads=torch.get_num_threads()), images).softmax(dim=1)
         agreement = (got.argmax(dim=1) == expected.argmax(dim=1)).double().mean().item()
         difference = (got - expected).abs().max().item()

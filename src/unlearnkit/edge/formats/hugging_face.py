@@ -18,7 +18,7 @@ from unlearnkit.edge.formats.preprocessing import (
     has_processor,
     with_size,
 )
-from unlearnkit.methods.classifier import predict
+from unlearnkit.methods.classifier import layers_of, predict
 from unlearnkit.methods.copying import copy_of, seeded
 from unlearnkit.vision.networks.storage import require_card
 
@@ -58,7 +58,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
     if any(map(has_processor, processors)):
         facts |= Processor(source, channels).facts()
     model = dressed(network.float(), with_size(facts | given, channels, source), source)
-    if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
+    if layers_of(network, nn.BatchNorm2d):
         model.normalise.register_forward_hook(_channels_last)
     kept = [file.read_bytes() for file in processors]
     names = NAMES + tuple(file.name for file in processors)
@@ -83,8 +83,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
             return predict(written, model.prepare(images)).float()
 
     sources = tuple(filter(Path.is_file, folder.iterdir()))
-    threshold = 0.0 if model.multi_label else None
-    return ModelFile(model, sources, pack, names, run=run, threshold=threshold)
+    return ModelFile(model, sources, pack, names, run=run)
 
 
 def _load(source: str) -> Any:

@@ -133,6 +133,9 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
     network = LastLayer(Features(features), head)
     _check(network, probe, runner.each(ending.logits, probe), path)
     model = dressed(network, {"classes": list(map(str, range(head.out_features)))} | facts, path)
+    sigmoid = ending.activation == "Sigmoid"
+    model.multi_label |= sigmoid
+    model.rectified = bool(ending.activation) and not sigmoid
 
     def pack(edited: Any) -> list[bytes]:
         new = deepcopy(proto)
@@ -148,13 +151,10 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
 
     def run(contents: list[bytes], images: Tensor) -> Tensor:
         written = _Runner(onnx.load_from_string(contents[0]), [], path)
-        return written.each(ending.output, model.prepare(images)).flatten(1)
+        outputs = written.each(ending.output, model.prepare(images)).flatten(1)
+        return outputs.logit() if sigmoid else outputs
 
-    sigmoid = ending.activation == "Sigmoid"
-    model.multi_label |= sigmoid
-    model.rectified = bool(ending.activation) and not sigmoid
-    threshold = 0.5 if sigmoid else 0.0 if model.multi_label else None
-    return ModelFile(model, (path,), pack, suffix=".onnx", run=run, threshold=threshold)
+    return ModelFile(model, (path,), pack, suffix=".onnx", run=run)
 
 
 def _head(

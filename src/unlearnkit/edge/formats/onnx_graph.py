@@ -1,6 +1,5 @@
 """Find the last layer of an ONNX classifier, and give it other weights. No other node changes."""
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import onnx
@@ -67,16 +66,12 @@ def find_ending(graph: onnx.GraphProto) -> Ending:
 
 def _varying(graph: onnx.GraphProto) -> set[str]:
     """The values that depend on the pictures. The nodes may be listed in any order."""
-    made_from = defaultdict(list)
-    for node in graph.node:
-        for name in node.input:
-            made_from[name].extend(node.output)
-    varying, waiting = set(), [each.name for each in inputs_of(graph)]
-    while waiting:
-        name = waiting.pop()
-        if name and name not in varying:  # an optional input that is left out has no name
-            varying.add(name)
-            waiting.extend(made_from[name])
+    varying, count = {each.name for each in inputs_of(graph)}, 0
+    while len(varying) > count:
+        count = len(varying)
+        for node in graph.node:
+            if varying.intersection(node.input):
+                varying.update(filter(None, node.output))  # one that is left out has no name
     return varying
 
 

@@ -230,7 +230,12 @@ def _number(file: Path) -> int:
 
 
 def _name(folder: Path) -> str:
+    return system_text(folder / "name")
+
+
+def system_text(file: str | Path) -> str:
+    """What one of Linux's files about the machine says. A system without it says nothing."""
     try:
-        return (folder / "name").read_text().strip()
+        return Path(file).read_text(errors="replace").strip("\0\n ")
     except OSError:
         return ""

@@ -19,7 +19,7 @@ from typing import Any
 
 from unlearnkit._core.checks import COUNT
 from unlearnkit._core.progress import progress
-from unlearnkit.edge.measuring.meters import Meter, NotMeasuredError, find_meter
+from unlearnkit.edge.measuring.meters import Meter, NotMeasuredError, find_meter, system_text
 
 NOT_MEASURED = "not measured"
 REPORT_VERSION = 1
@@ -75,15 +75,15 @@ def _reported(values: dict[str, Any]) -> dict[str, Any]:
 
 def machine() -> str:
     """This machine's board or processor, as a label for figures and reports."""
-    board = _text("/proc/device-tree/model").strip("\0\n ")
-    processor = re.search(r"^model name\s*: (.+)", _text("/proc/cpuinfo"), re.MULTILINE)
+    board = system_text("/proc/device-tree/model")
+    processor = re.search(r"^model name\s*: (.+)", system_text("/proc/cpuinfo"), re.MULTILINE)
     name = board or (processor[1] if processor else platform.processor() or platform.system())
     return f"{name} ({platform.machine()}), {os.cpu_count()} cores"
 
 
 def own_peak_mb() -> float | None:
     """This process's peak memory. Linux's ``ru_maxrss`` would count its parent's too."""
-    if peak := re.search(r"^VmHWM:\s*(\d+) kB", _text("/proc/self/status"), re.MULTILINE):
+    if peak := re.search(r"^VmHWM:\s*(\d+) kB", system_text("/proc/self/status"), re.MULTILINE):
         return int(peak[1]) * 1024 / 1e6
     if sys.platform == "win32":
         return None
@@ -103,13 +103,6 @@ def thread_limit(threads: int | None) -> dict[str, str]:
         return {}
     COUNT.check("threads", threads)
     return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
-
-
-def _text(path: str) -> str:
-    try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, unlearned
 from unlearnkit.methods.ssd import dampen
 from unlearnkit.vision.baselines.finetuning import SGD
 from unlearnkit.vision.data.images import Split
-from unlearnkit.vision.networks.training import check_retained, tune
+from unlearnkit.vision.networks.training import check_retained, fine_tune
 
 SCRUB = SGD(2e-3, train_mode=True)
 
@@ -67,7 +67,8 @@ def fine_tuning(
 ) -> nn.Module:
     """:func:`fine_tune`, in the form of the other methods. It learns nothing from the request."""
     _check_apart(request, retained)
-    return tune(model, retained, seed, changes)
+    model.load_state_dict(fine_tune(model, retained, seed=seed, **changes).state_dict())
+    return model
 
 
 def dampening(

@@ -135,8 +135,14 @@ def load(
         return _digits()
     if name not in DATASETS:
         return _read(check_path(source), size)
+    wanted, folder = name.replace("auto", "cifar10"), folder or os.environ.get("UNLEARNKIT_DATA")
+    known, read = PUBLISHED[wanted], partial(_read_verified, name=wanted)
+    advice = (
+        f"Get {known.archive}, put it in a folder DIR as it is, and set UNLEARNKIT_DATA=DIR. "
+        'The data set "digits" needs no files.'
+    )
     try:
-        return _find(name.replace("auto", "cifar10"), folder or os.environ.get("UNLEARNKIT_DATA"))
+        return find(known.title, folder, known.local_names, read, known.download, advice)
     except DataUnavailableError as error:
         if name != "auto":
             raise
@@ -208,12 +214,3 @@ def _read_verified(path: Path, name: str) -> ImageData:
     with suppress(OSError, ValueError):  # the cache may be full, or not ours to write
         envelope.write(kept, kind, tensors, {"files": stamp, "classes": "\n".join(data.classes)})
     return replace(data, name=name)
-
-
-def _find(name: str, folder: str | Path | None) -> ImageData:
-    known, read = PUBLISHED[name], partial(_read_verified, name=name)
-    advice = (
-        f"Get {known.archive}, put it in a folder DIR as it is, and set UNLEARNKIT_DATA=DIR. "
-        'The data set "digits" needs no files.'
-    )
-    return find(known.title, folder, known.local_names, read, known.download, advice)

@@ -66,4 +66,4 @@ def _read(files: dict[str, list[Path]], classes: Sequence[str], size: int) -> Sp
     for name, paths in files.items():
         pictures += [(path, str(path)) for path in paths]
         labels += [classes.index(name)] * len(paths)
-    return Split(read_pictures(pictures, size), torch.tensor(labels))
+    return Split(read_pictures(pictures, (size, size)), torch.tensor(labels))

@@ -55,7 +55,9 @@ def _read_split(files: list[Path], size: int) -> tuple[tuple[str, ...], Split]:
                 raise ValueError(f"A picture's bytes or its label are missing {where}. Mend it.")
             pictures.append((io.BytesIO(picture["bytes"]), where))
             labels.append(label)
-    return classes, Split(read_pictures(pictures, size), torch.tensor(labels, dtype=torch.int64))
+    return classes, Split(
+        read_pictures(pictures, (size, size)), torch.tensor(labels, dtype=torch.int64)
+    )
 
 
 def _read_file(file: Path) -> tuple[tuple[str, ...], Iterable[Any]]:

@@ -123,12 +123,13 @@ def fit(
     checkpoint, first = None, 0
     if checkpoints is not None:
         checkpoints.mkdir(parents=True, exist_ok=True)
-        checkpoint = (
-            checkpoints / f"{_digest(state, inputs, labels, schedule, seed)}{code}.safetensors"
-        )
+        # The file is named for the architecture, data, schedule and seed: no other run resumes it.
+        shapes = {name: tuple(value.shape) for name, value in state.items()}
+        run = checksum(repr((shapes, asdict(schedule), seed)), labels, inputs)
+        checkpoint = checkpoints / f"{run[:20]}{code}.safetensors"
         first = _resume(checkpoint, state)
 
-    by_muon = normalised(model, inputs[:2] / 255) if schedule.muon_rate else set()
+    by_muon = normalised(model, inputs[:2]) if schedule.muon_rate else set()
     model.train()
     steps = math.ceil(len(labels) / schedule.batch_size)
     total, done = schedule.epochs * steps, first * steps
@@ -177,14 +178,6 @@ def _update(
         muon_step(weight, slope.add(velocity, alpha=MOMENTUM), schedule.muon_rate * factor)
     else:
         weight.sub_(velocity, alpha=schedule.learning_rate * factor)
-
-
-def _digest(
-    state: dict[str, Tensor], inputs: Tensor, labels: Tensor, schedule: Schedule, seed: int
-) -> str:
-    """Names a run by its architecture, data, schedule and seed, so that no other run resumes it."""
-    shapes = {name: tuple(value.shape) for name, value in state.items()}
-    return checksum(repr((shapes, asdict(schedule), seed)), labels, inputs)[:20]
 
 
 def _resume(checkpoint: Path, state: dict[str, Tensor]) -> int:

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import predict
 from unlearnkit.vision.data.images import Split
 from unlearnkit.vision.networks.storage import pretrained
@@ -23,5 +21,4 @@ def as_table(split: Split) -> tuple[Tensor, Tensor]:
     network: Any = pretrained("resnet20-cifar100")
     layers = [network.normalise, network.conv, network.norm, nn.ReLU(), network.blocks]
     body = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten())
-    parts = progress(split.pixels.split(512), "Features")
-    return torch.cat([predict(body, part / 255) for part in parts]), split.labels.clone()
+    return predict(body, split.pixels), split.labels.clone()

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from unlearnkit._core.checks import changed, check_choice
 from unlearnkit._core.checksums import Fingerprints
-from unlearnkit._core.progress import progress
 from unlearnkit.experiments.calling import check_call
-from unlearnkit.methods.classifier import predict
+from unlearnkit.methods.classifier import accuracy, predict
 from unlearnkit.methods.copying import Model, editable_copy, seeded, trainable
 from unlearnkit.methods.last_layer import head_inputs, require_head
 from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
@@ -33,14 +32,12 @@ class Blueprint(NamedTuple):
     build: Builder
     short: Schedule
     paper: Schedule
-    probe: bool = False
-    """Whether the short schedule trains the last layer alone."""
 
 
 # The supplement's section 4. It names no weight decay or augmentation: these are the usual ones.
 _FROM_SCRATCH = Schedule(182, 256, 0.1, "steps", weight_decay=5e-4, shift=4, flip=True)
 _FINE_TUNE = Schedule(50, 256, 0.01, "constant", shift=4, flip=True)
-_PROBE = Schedule(30, 64, 0.003, weight_decay=0.05)
+_PROBE = Schedule(30, 64, 0.003, weight_decay=0.05)  # for the last layer alone
 _OWN = Schedule(12, 32, 0.03, weight_decay=5e-4)  # low enough for a network with no BatchNorm
 
 ARCHITECTURES = {
@@ -50,7 +47,7 @@ ARCHITECTURES = {
         _FROM_SCRATCH,
     ),
     "cnn": Blueprint(SmallCNN, Schedule(12, 32, 0.1, weight_decay=5e-4), _FROM_SCRATCH),
-    "vit": Blueprint(lambda classes, _: vit.dinov2_small(classes), _PROBE, _FINE_TUNE, True),
+    "vit": Blueprint(lambda classes, _: vit.dinov2_small(classes), _PROBE, _FINE_TUNE),
     "vit-base-patch4": Blueprint(
         lambda classes, _: vit.vit_base(classes, 32, 4),
         Schedule(3, 64, 0.01, flip=True),
@@ -60,7 +57,6 @@ ARCHITECTURES = {
         lambda classes, _: vit.vit_base(classes, 224, 16),
         _PROBE,
         replace(_FINE_TUNE, epochs=20),
-        True,
     ),
 }
 
@@ -102,7 +98,7 @@ def train(
         code = Fingerprints()(architecture)[:8] if checkpoints else ""
     else:
         chosen = ARCHITECTURES[architecture]
-    probe = chosen.probe and schedule == "short"
+    probe = schedule == "short" and chosen.short is _PROBE
     if not isinstance(schedule, Schedule):
         check_choice("schedule", schedule, ("short", "paper"))
         schedule = chosen.short if schedule == "short" else chosen.paper
@@ -114,20 +110,18 @@ def train(
         raise ValueError(f"Without {without!r}, {len(kept)} images are left. Leave out less.")
 
     folder = None if checkpoints is None else Path(checkpoints).expanduser()
+    classes = len(data.classes)
     with seeded(seed), torch.inference_mode(False), torch.enable_grad():
-        model = chosen.build(len(data.classes), kept.pixels.shape[1])
-        shape = (
-            predict(model.to(device), kept[:2].images).shape if isinstance(model, nn.Module) else ()
-        )
-        if shape != (2, len(data.classes)):
+        model = chosen.build(classes, kept.pixels.shape[1])
+        is_module = isinstance(model, nn.Module)
+        if not is_module or predict(model.to(device), kept.pixels[:2]).shape != (2, classes):
             raise TypeError(
                 "architecture(classes, channels) must return an nn.Module from images to logits, "
-                f"one for each of the {len(data.classes)} classes."
+                f"one for each of the {classes} classes."
             )
         if probe:
-            head = require_head(model, kept[:4].images)
-            parts = progress(kept.pixels.split(256), "Features")
-            features = torch.cat([head_inputs(model, head, part / 255) for part in parts])
+            head = require_head(model, kept.pixels)
+            features = head_inputs(model, head, kept.pixels)
             fit(head, features, kept.labels, schedule, seed, None)
         else:
             fit(model, kept.pixels, kept.labels, schedule, seed, folder, code)
@@ -168,8 +162,20 @@ def fine_tune(model: Model, retained: Split, *, seed: int = 0, **changes: Any) -
         UserWarning: The copy lost over 10 points of accuracy on the retained images.
     """
     check_retained(retained)
+    some = retained.sample(256)
     with editable_copy(model, seed) as copy:
-        return tune(copy, retained, seed, changes)
+        filters = {weight for weight in trainable(copy).values() if weight.ndim == 4}
+        robust = filters and filters <= normalised(copy, some.pixels[:2])
+        schedule = changed(_REPAIR if robust else _GENTLE, changes)
+        fit(copy, retained.pixels, retained.labels, schedule, seed, None)
+    before, after = (accuracy(each, some.pixels, some.labels) for each in (model, copy))
+    if after < before - 0.1:
+        warnings.warn(
+            f"fine_tune took the accuracy on the retained images from {before:.0%} to {after:.0%}. "
+            "Lower learning_rate and muon_rate, or take more epochs.",
+            stacklevel=2,
+        )
+    return copy
 
 
 def check_retained(retained: Split) -> None:
@@ -179,24 +185,3 @@ def check_retained(retained: Split) -> None:
             "retained must be a Split of two images or more, of the other classes, as in "
             f"data.train[data.train.labels != 2]; got {retained!r:.60}."
         )
-
-
-def tune(model: Model, retained: Split, seed: int, changes: dict[str, Any]) -> Model:
-    """:func:`fine_tune`, in place."""
-    some = retained.sample(256)
-
-    def accuracy() -> Tensor:
-        return (predict(model, some.images).argmax(1).cpu() == some.labels).float().mean()
-
-    before = accuracy()
-    filters = {weight for weight in trainable(model).values() if weight.ndim == 4}
-    robust = filters and filters <= normalised(model, some.images[:2])
-    schedule = changed(_REPAIR if robust else _GENTLE, changes)
-    fit(model, retained.pixels, retained.labels, schedule, seed, None)
-    if (after := accuracy()) < before - 0.1:
-        warnings.warn(
-            f"fine_tune took the accuracy on the retained images from {before:.0%} to {after:.0%}. "
-            "Lower learning_rate and muon_rate, or take more epochs.",
-            stacklevel=3,
-        )
-    return model

@@ -10,7 +10,7 @@ from unlearnkit.methods.classifier import logits
 from unlearnkit.methods.forget_set import check_forget_set
 from unlearnkit.vision.networks.convolutional import Normalise, PerChannel
 from unlearnkit.vision.networks.storage import Card, require_card, with_card
-from unlearnkit.vision.photos import Crop, check_size, list_pictures, read_for_model
+from unlearnkit.vision.photos import Crop, check_size, list_pictures, read_pictures
 
 
 class Wrapped(nn.Module):
@@ -80,6 +80,17 @@ def read_class(folder: str | Path, model: nn.Module) -> Tensor:
 
 
 def read_for(model: nn.Module, files: Sequence[Path], skipped: list[str] | None = None) -> Tensor:
-    """These files, cut as the model's own preprocessing cuts them, if it came with any."""
+    """These files as floats, cut by the model's own preprocessing, if it came with any."""
+    channels, height, width = shape = require_card(model).image_shape
     crop = model.crop if isinstance(model, Wrapped) else None
-    return read_for_model(files, require_card(model).image_shape, skipped, crop)
+    if channels not in (1, 3):
+        raise ValueError(f"Pictures have 1 or 3 channels, not {channels}. Pass tensors in Python.")
+    check_size(shape, len(files))
+    pixels = read_pictures([(file, str(file)) for file in files], (height, width), skipped, crop)
+    if len(pixels) == 0:
+        raise ValueError(f"None of the pictures could be read, as {files[0]}. Replace them.")
+    images = pixels.float().div_(255)
+    if channels == 1:
+        luma = torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)
+        images = images.mul_(luma).sum(dim=1, keepdim=True).clamp_(0, 1)
+    return images

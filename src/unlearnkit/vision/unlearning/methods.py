@@ -52,9 +52,16 @@ FUNCTIONS: dict[str, tuple[Callable[..., nn.Module], Any]] = {
     "ssd": (retaining.dampening, None),
 }
 CONTROLS = ("drift", "mask")
-WITH_RETAINED = {name: FUNCTIONS[name][0] for name in ("scrub", "fine-tune", "ssd")}
-METHODS = tuple(name for name in FUNCTIONS if name not in WITH_RETAINED)
 OFFERED = ("model", "images", "labels", "forget", "request", "seed")
+
+
+def retain_keywords(method: Method) -> list[str]:
+    """The keywords by which a method asks for images of the other classes."""
+    function = FUNCTIONS[method][0] if isinstance(method, str) and method in FUNCTIONS else method
+    return [name for name in ("retain", "retained") if takes(function, name)]
+
+
+METHODS = tuple(name for name in FUNCTIONS if not retain_keywords(name))
 
 
 def forget(
@@ -96,10 +103,10 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> Callable[..., nn.Mod
     """
     given = {name: value for name, value in settings.items() if name != "seed"}
     function, keywords = (method, given) if callable(method) else _ours(method, given)
-    asks = {name for name in ("retain", "retained") if takes(function, name)}
-    if asks == {"retain"} and "retained" in keywords:
+    asks = retain_keywords(function)
+    if asks == ["retain"] and "retained" in keywords:
         keywords["retain"] = keywords.pop("retained")
-    if not asks.issubset(keywords):
+    if asks - keywords.keys():
         raise ValueError(
             f"{name_of(method)} needs training images of the other classes. In Python, give them "
             "as retained=, a vision.Split."

@@ -5,7 +5,7 @@ know little but what they are taught, which is the old model's view of the other
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -151,9 +151,21 @@ def regrow_blocks(
     cut = last_blocks(model, request.images, plan.blocks, request.head)[-1]
     secrets = _secrets(model, request, lessons, gone)
     _project(model, cut, secrets, gone, seed)
-    teacher = _Teacher(copy_of(model), cut, request, lessons, gone, secrets, plan.disguised, steps)
+    batch = round(min(BATCH, max(4, BATCH_WORK / cut.work[1])))
+    disguised = math.ceil(plan.disguised * batch / BATCH)
+    course = _teach(copy_of(model), cut, request, lessons, gone, batch, disguised, steps)
     _redraw(model, cut, gone, plan.keep)
-    _distil(model, cut, teacher, steps, imitation, blinding)
+
+    head, descend = cut.head.of(model), _optimiser(model, cut, batch)
+    mingling = Mingling(head, gone, disguised)
+    for step, (x, answer, taught, old_places) in enumerate(course):
+        features, places = cut.late(model, x)
+        # An answer is one lesson, and a map is one for each place, so the maps teach far faster.
+        misfit = (_class_maps(places, head, gone) - taught).square().mean() / (taught.var() + 1e-12)
+        loss = functional.cross_entropy(_answer(features, head, gone)[:, ~gone], answer[:, ~gone])
+        hidden = (old_places @ secrets.T).flatten(0, 1)
+        trace = readable(places.flatten(0, 1), hidden) + mingling(features, step)
+        descend(loss + imitation * misfit + blinding * trace, one_cycle((step + 0.5) / steps))
     seal_rows(model, gone.nonzero()[:, 0].tolist(), request.head, request.images, centre=True)
     return model
 
@@ -199,64 +211,51 @@ def _project(model: nn.Module, cut: Cut, secrets: Tensor, gone: Tensor, seed: in
             mean -= basis @ basis.T @ mean
 
 
-class _Teacher:
-    """The old model, which sets each step's lessons."""
+@torch.no_grad()
+def _teach(
+    teacher: nn.Module,
+    cut: Cut,
+    request: ForgetSet,
+    lessons: Tensor,
+    gone: Tensor,
+    batch: int,
+    disguised: int,
+    steps: int,
+) -> Iterator[tuple[Tensor, ...]]:
+    """For each step: what reaches the cut, the answer, the maps to copy, and the old features.
 
-    def __init__(
-        self,
-        model: nn.Module,
-        cut: Cut,
-        request: ForgetSet,
-        lessons: Tensor,
-        gone: Tensor,
-        secrets: Tensor,
-        disguised: int,
-        steps: int,
-    ) -> None:
-        self.model, self.cut, self.request, self.lessons = model, cut, request, lessons
-        self.head = cut.head.of(model)
-        self.gone, self.secrets = gone, secrets
-        self.batch = round(min(BATCH, max(4, BATCH_WORK / cut.work[1])))
-        self.disguised = math.ceil(disguised * self.batch / BATCH)
-        affordable = max(self.batch, int(VIEWS_WORK / (cut.work[0] + 1)))
-        self.views = min(affordable, max(POOL, len(gone)))
-        self.reuse = REUSE if affordable >= self.views * steps / REUSE else steps
+    The first ``disguised`` images of a batch are the forgotten class's.
+    """
+    head = cut.head.of(teacher)
+    affordable = max(batch, int(VIEWS_WORK / (cut.work[0] + 1)))
+    size = min(affordable, max(POOL, len(gone)))
+    reuse = REUSE if affordable >= size * steps / REUSE else steps
+    count = min(size // 2, disguised * reuse, 4 * len(request.images))
 
-    def draw(self) -> None:
-        """Send fresh views of the lessons through the early layers, and some of the class's."""
-        count = min(self.views // 2, self.disguised * self.reuse, 4 * len(self.request.images))
-        self.maps = self._early(self.lessons[_rows(len(self.lessons), self.views - count // 2)])
-        if self.disguised:
-            rows = _rows(len(self.request.images), count)
-            self.own = self._early(self.request.images[rows])
-            own, rest = self._features(self.own), self._features(self.maps)
-            self.disguises = _disguises(self.head, own, rest, self.request.labels[rows], self.gone)
-
-    @torch.no_grad()
-    def lesson(self, step: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """What reaches the cut, the answer, the maps to copy, and those that must not be read."""
-        if step % self.reuse == 0:
-            self.draw()
-        x = self.maps[torch.randint(len(self.maps), (self.batch,))]
-        shares = torch.rand(self.batch, *[1] * (x.ndim - 1)).to(x) / 2
-        x = x.lerp(x.roll(1, 0), shares)  # blend them in pairs
-        if self.disguised:
-            rows = torch.randint(len(self.own), (self.disguised,))
-            x[: self.disguised] = self.own[rows]
-        features, places = self.cut.late(self.model, x)
-        secrets = places @ self.secrets.T
-        if self.disguised:
-            shift = functional.pad(self.disguises[rows], (0, 0, 0, self.batch - self.disguised))
-            features, places = features + shift, places + shift[:, None]
-        answer = _answer(features, self.head, self.gone).softmax(dim=1)
-        return x, answer, _class_maps(places, self.head, self.gone)[..., ~self.gone], secrets
-
-    def _early(self, images: Tensor) -> Tensor:
+    def early(images: Tensor) -> Tensor:
         parts = progress(in_batches(images), "Preparing lessons")
-        return torch.cat([self.cut.early(self.model, views(part)) for part in parts])
+        return torch.cat([cut.early(teacher, views(part)) for part in parts])
 
-    def _features(self, maps: Tensor) -> Tensor:
-        return torch.cat([self.cut.late(self.model, x)[0] for x in maps.split(self.batch)])
+    def late(maps: Tensor) -> Tensor:
+        return torch.cat([cut.late(teacher, x)[0] for x in maps.split(batch)])
+
+    for step in progress(range(steps), "Regrowing"):
+        if step % reuse == 0:  # send fresh views through the early layers
+            maps = early(lessons[_rows(len(lessons), size - count // 2)])
+            if disguised:
+                chosen = request.take(_rows(len(request.images), count))
+                own = early(chosen.images)
+                disguises = _disguises(head, late(own), late(maps), chosen.labels, gone)
+        x = maps[torch.randint(len(maps), (batch,))]
+        shares = torch.rand(batch, *[1] * (x.ndim - 1)).to(x) / 2
+        x = x.lerp(x.roll(1, 0), shares)  # blend them in pairs
+        shift = x.new_zeros(batch, head.weight.shape[1])
+        if disguised:
+            rows = torch.randint(len(own), (disguised,))
+            x[:disguised], shift[:disguised] = own[rows], disguises[rows]
+        features, places = cut.late(teacher, x)
+        answer = _answer(features + shift, head, gone).softmax(dim=1)
+        yield x, answer, _class_maps(places + shift[:, None], head, gone), places
 
 
 def _rows(size: int, count: int) -> Tensor:
@@ -300,39 +299,27 @@ def _redraw(model: nn.Module, cut: Cut, gone: Tensor, keep: float) -> None:
                 weight.copy_(old)
 
 
-def _distil(
-    model: nn.Module, cut: Cut, teacher: _Teacher, steps: int, imitation: float, blinding: float
-) -> None:
-    head = cut.head.of(model)
-    gone, by_muon = teacher.gone, normalised(model, cut.decoys)
+def _optimiser(model: nn.Module, cut: Cut, batch: int) -> Callable[[Tensor, float], None]:
+    """Thaw the last blocks. The result moves them down a loss, with its rates times a factor."""
+    by_muon = normalised(model, cut.decoys)
     model.requires_grad_(False)
     velocity, groups = {}, []
     for layer in cut.layers:
         module = model.get_submodule(layer)
         module.training = isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
         for weight in module.parameters(recurse=False):
-            if weight in by_muon and teacher.batch == BATCH:  # on a large block it costs too much
+            if weight in by_muon and batch == BATCH:  # on a large block it costs too much
                 weight.mul_(len(weight) ** 0.5 / weight.norm())  # BatchNorm undoes the scale
                 velocity[weight] = torch.zeros_like(weight)
             else:  # a step of each weight adds up over a unit's inputs
-                rate = ADAM_RATE * min(1, 64 / weight[0].numel()) * (teacher.batch / BATCH) ** 0.5
+                rate = ADAM_RATE * min(1, 64 / weight[0].numel()) * (batch / BATCH) ** 0.5
                 groups.append({"params": [weight], "lr": rate, "peak": rate})
             weight.requires_grad_()
     adam = torch.optim.Adam(groups)
-    mingling = Mingling(head, gone, teacher.disguised)
 
-    for step in progress(range(steps), "Regrowing"):
-        x, answer, taught, secrets = teacher.lesson(step)
-        features, places = cut.late(model, x)
-        # An answer is one lesson, and a map is one for each place, so the maps teach far faster.
-        drawn = _class_maps(places, head, gone)[..., ~gone]
-        misfit = (drawn - taught).square().mean() / (taught.var() + 1e-12)
-        loss = functional.cross_entropy(_answer(features, head, gone)[:, ~gone], answer[:, ~gone])
-        trace = readable(places.flatten(0, 1), secrets.flatten(0, 1)) + mingling(features, step)
+    def descend(loss: Tensor, factor: float) -> None:
         model.zero_grad()
-        torch.autograd.backward(loss + imitation * misfit + blinding * trace)
-
-        factor = one_cycle((step + 0.5) / steps)
+        loss.backward()
         for group in adam.param_groups:
             group["lr"] = group["peak"] * factor
         adam.step()
@@ -342,11 +329,13 @@ def _distil(
                 speed.mul_(MOMENTUM).add_(slope)
                 muon_step(weight, slope + MOMENTUM * speed, MUON_RATE * factor)
 
+    return descend
+
 
 def _class_maps(places: Tensor, head: Head, gone: Tensor) -> Tensor:
-    """Each logit at each place, less the mean of those that stay: images × places × classes."""
+    """Each logit that stays, at each place, less their mean: images × places × classes."""
     rows = head.weight.flatten(1)
-    return places @ (rows - rows[~gone].mean(dim=0)).T
+    return (places @ (rows - rows[~gone].mean(dim=0)).T)[..., ~gone]
 
 
 def _answer(features: Tensor, head: Head, gone: Tensor) -> Tensor:

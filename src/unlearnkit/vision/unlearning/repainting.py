@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from unlearnkit._core.checks import COUNT, FRACTION
 from unlearnkit._core.progress import progress
-from unlearnkit.methods.classifier import VALUES, logits, predict
+from unlearnkit.methods.classifier import VALUES, layers_of, logits, predict
 from unlearnkit.methods.copying import editable_copy, seeded
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set
 from unlearnkit.vision.networks.storage import card_of
@@ -86,9 +86,9 @@ def repainted(
 
     with editable_copy(model, seed) as critic:
         critic.requires_grad_(False)
-        for layer in critic.modules():
-            if isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats:
-                layer.register_forward_pre_hook(compare)
+        for norm in layers_of(critic, nn.BatchNorm2d):
+            if norm.track_running_stats:
+                norm.register_forward_pre_hook(compare)
         made, size = [], min(72, max(8, VALUES // images[0].numel()))
         batches = torch.arange(len(images)).tensor_split(math.ceil(len(images) / size))
         for rows in progress(batches, "Repainting"):
@@ -115,8 +115,7 @@ def repainted(
 
 def cannot_paint(model: nn.Module, classes: int) -> str | None:
     """Why no stand-ins can be made for this model, if none can."""
-    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
-    if not any(norm.track_running_stats for norm in norms):
+    if not any(norm.track_running_stats for norm in layers_of(model, nn.BatchNorm2d)):
         return "it paints them from the statistics of BatchNorm layers, and this model has none"
     if classes > MOST_CLASSES:
         return f"its limit is {MOST_CLASSES} classes, and this model has {classes:,}"

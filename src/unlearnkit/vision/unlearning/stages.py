@@ -6,7 +6,7 @@ two cuts is a *block*: a residual block, a transformer's layer, or a plain netwo
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from unlearnkit.methods.classifier import like, logits, refuse_script
+from unlearnkit.methods.classifier import hooked, like, logits, refuse_script
 from unlearnkit.methods.copying import evaluating
 from unlearnkit.methods.last_layer import HeadName, locate_head, pool
 
@@ -152,24 +152,21 @@ def _calls(model: nn.Module, images: Tensor) -> list[_Visit]:
     """Each call of a module on a tensor, in the order in which they end."""
     calls: list[_Visit] = []
     begun: list[tuple[Any, int]] = []
+    names = {module: name for name, module in model.named_modules()}
 
     def begin(_: nn.Module, given: tuple[Any, ...]) -> None:
         first = given[0].clone() if given and isinstance(given[0], Tensor) else None
         begun.append((first, len(calls)))
 
-    def ending(name: str) -> Callable[..., None]:
-        def end(module: nn.Module, _: object, made: Any) -> None:
-            given, start = begun.pop()
-            if given is not None:
-                made = made.clone() if isinstance(made, Tensor) else None
-                calls.append(_Visit(name, module, given, made, start))
+    def end(module: nn.Module, _: object, made: Any) -> None:
+        given, start = begun.pop()
+        if given is not None:
+            made = made.clone() if isinstance(made, Tensor) else None
+            calls.append(_Visit(names[module], module, given, made, start))
 
-        return end
-
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
+    with hooked(model, nn.Module, end) as hooks:
+        for module in names:
             hooks.enter_context(module.register_forward_pre_hook(begin))
-            hooks.enter_context(module.register_forward_hook(ending(name)))
         logits(model, images)
     return calls
 
