@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
 from unlearnkit._core.progress import progress
-from unlearnkit.methods.copying import evaluating, trainable
+from unlearnkit.methods.copying import PerWeight, evaluating, trainable
 
 BATCH = 64  # images in a pass that only reads the model
 VALUES = 2**20  # and at most about so many values, since large images make large maps
@@ -124,18 +124,18 @@ def one_pass(inputs: Tensor, labels: Tensor, size: int) -> Iterator[tuple[Tensor
         yield inputs[rows], labels[rows]
 
 
-def gradient(model: nn.Module, loss: Tensor) -> dict[str, Tensor]:
+def gradient(model: nn.Module, loss: Tensor) -> PerWeight:
     """The gradient for each trainable parameter, which is 0 for one that the loss does not use."""
     return slopes_of(trainable(model), loss)
 
 
-def slopes_of(weights: dict[str, nn.Parameter], loss: Tensor) -> dict[str, Tensor]:
+def slopes_of(weights: PerWeight, loss: Tensor) -> PerWeight:
     """The same, for some of a model's parameters."""
     values = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
     return dict(zip(weights, values, strict=True))
 
 
-def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
+def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> PerWeight:
     """The gradient of the mean cross-entropy over all the images."""
     total = {name: torch.zeros_like(value) for name, value in trainable(model).items()}
     for part, truth in zip(images.split(BATCH), labels.split(BATCH), strict=True):
@@ -145,7 +145,7 @@ def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> dict[str,
     return total
 
 
-def largest(scores: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+def largest(scores: PerWeight, share: float) -> PerWeight:
     """Mark the highest ``share`` of all the scores, whichever tensors they lie in."""
     everything = torch.cat([values.flatten() for values in scores.values()])
     below = len(everything) - max(1, round(share * len(everything)))
@@ -153,9 +153,7 @@ def largest(scores: dict[str, Tensor], share: float) -> dict[str, Tensor]:
     return {name: values > cut for name, values in scores.items()}
 
 
-def salient_weights(
-    model: nn.Module, inputs: Tensor, labels: Tensor, share: float
-) -> dict[str, Tensor]:
+def salient_weights(model: nn.Module, inputs: Tensor, labels: Tensor, share: float) -> PerWeight:
     """SalUn's mask (Fan et al., 2024): the ``share`` of the weights with the largest gradient."""
     slopes = mean_gradient(model, inputs, labels)
     return largest({name: slope.abs() for name, slope in slopes.items()}, share)
@@ -172,7 +170,7 @@ class Descent:
         self.weights, self.learning_rate = trainable(model), learning_rate
         self.velocity = {name: torch.zeros_like(value) for name, value in self.weights.items()}
 
-    def step(self, loss: Tensor, mask: dict[str, Tensor] | None = None) -> None:
+    def step(self, loss: Tensor, mask: PerWeight | None = None) -> None:
         """Move the weights down the loss. A gradient that is masked whole is never computed."""
         wanted = {n: w for n, w in self.weights.items() if mask is None or mask[n].any()}
         slopes = slopes_of(wanted, loss) if wanted else {}

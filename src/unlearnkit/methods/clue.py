@@ -19,7 +19,7 @@ from torch.nn import functional
 from unlearnkit._core.checks import COUNT, FRACTION, Range, changed, check_choice, check_flag
 from unlearnkit.methods import classifier
 from unlearnkit.methods.classifier import BATCH, Descent, logits, predict, shuffled_epochs
-from unlearnkit.methods.copying import copy_of, trainable
+from unlearnkit.methods.copying import PerWeight, copy_of, trainable
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, unlearned
 from unlearnkit.methods.last_layer import Head, head_inputs, head_logits
 from unlearnkit.methods.noise import NOISES, add_noise
@@ -218,11 +218,11 @@ def clue_loss(student_logits: Tensor, teacher_log: Tensor, recipe: Recipe) -> Te
     return (divergence + recipe.energy_weight * energy).mean()
 
 
-def saliency_mask(model: nn.Module, request: ForgetSet, recipe: Recipe) -> dict[str, Tensor]:
+def saliency_mask(model: nn.Module, request: ForgetSet, recipe: Recipe) -> PerWeight:
     """Which weights may move: those with a large |w · ∂L/∂w| on the forget set (figure 3)."""
     weights = trainable(model)
 
-    def saliency(images: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    def saliency(images: Tensor, labels: Tensor) -> PerWeight:
         gradients = classifier.mean_gradient(model, images, labels)
         return {name: (weights[name].detach() * gradients[name]).abs() for name in weights}
 

@@ -18,6 +18,8 @@ from unlearnkit._core.checks import SEED
 from unlearnkit._core.checksums import references
 
 Model = TypeVar("Model", bound=nn.Module)
+PerWeight = dict[str, Tensor]
+"""A tensor for each of a model's weights, by name: the weight itself, its gradient, its mask."""
 
 
 def copy_of(model: Model, replacements: dict[int, Any] | None = None) -> Model:
@@ -87,7 +89,7 @@ def editable_copy(model: Model, seed: int) -> Iterator[Model]:
             value.requires_grad_(flag)
 
 
-def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
+def trainable(model: nn.Module) -> PerWeight:
     """The parameters that are not frozen, by name."""
     return {name: value for name, value in model.named_parameters() if value.requires_grad}
 
@@ -102,7 +104,7 @@ def frozen(model: nn.Module) -> list[str]:
 def single_precision(model: nn.Module) -> Iterator[None]:
     """Widen half-precision numbers for the block, since small steps would be rounded away."""
 
-    def tensors() -> dict[str, Tensor]:
+    def tensors() -> PerWeight:
         return dict(model.named_parameters()) | dict(model.named_buffers())
 
     narrow = {n: t.dtype for n, t in tensors().items() if t.dtype in (torch.half, torch.bfloat16)}

@@ -7,7 +7,7 @@ The importance of a parameter θ to N samples is the mean square of their losses
 Each gradient is squared before the sum. The square of a batch's gradient is another quantity.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -20,13 +20,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.data import TensorDataset
 
 from unlearnkit.methods.classifier import refuse_script
-from unlearnkit.methods.copying import evaluating, trainable
-from unlearnkit.methods.per_sample import Tracer, add_squares
+from unlearnkit.methods.copying import PerWeight, evaluating, trainable
+from unlearnkit.methods.per_sample import Batch, Tracer, add_squares
 
 Loss = Callable[[Any, Any], Tensor]
 
 
-def sized(batches: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Sequence[Any]]]:
+def sized(batches: Iterable[Batch]) -> Iterator[tuple[int, Batch]]:
     """Each batch that has samples, after their number. Having none at all is an error."""
     if isinstance(batches, TensorDataset):  # which would yield single samples
         raise TypeError("batches is a TensorDataset. Pass DataLoader(dataset, batch_size=256).")
@@ -39,7 +39,7 @@ def sized(batches: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Sequence[Any]
         raise ValueError("batches gave no samples. Is the data empty, or the generator used up?")
 
 
-def gradients(value: Tensor, parameters: dict[str, Tensor], **options: Any) -> dict[str, Tensor]:
+def gradients(value: Tensor, parameters: PerWeight, **options: Any) -> PerWeight:
     """The gradient of one number, as dense tensors. Parameters that it ignores are left out."""
     if not value.requires_grad:
         return {}
@@ -48,7 +48,7 @@ def gradients(value: Tensor, parameters: dict[str, Tensor], **options: Any) -> d
     return {name: gradient.to_dense() for name, gradient in pairs if gradient is not None}
 
 
-def size_of(batch: Sequence[Any]) -> int:
+def size_of(batch: Batch) -> int:
     """The number of samples in a batch."""
     if not isinstance(batch, tuple | list) or len(batch) < 2:
         raise TypeError("Each batch must be a tuple (*inputs, target), such as (x, y).")
@@ -60,7 +60,7 @@ def size_of(batch: Sequence[Any]) -> int:
     return shapes[0][0]
 
 
-def losses(model: nn.Module, loss: Loss, batch: Sequence[Any]) -> Tensor:
+def losses(model: nn.Module, loss: Loss, batch: Batch) -> Tensor:
     """Each sample's loss."""
     size = size_of(batch)
     found = loss(model(*batch[:-1]), batch[-1])
@@ -75,7 +75,7 @@ def losses(model: nn.Module, loss: Loss, batch: Sequence[Any]) -> Tensor:
 
 
 @contextmanager
-def differentiating(model: nn.Module) -> Iterator[dict[str, Tensor]]:
+def differentiating(model: nn.Module) -> Iterator[PerWeight]:
     """Give the parameters that are not frozen, with gradients on and in evaluation mode.
 
     Afterwards the modes are put back, and whatever ``forward`` changed.
@@ -87,7 +87,7 @@ def differentiating(model: nn.Module) -> Iterator[dict[str, Tensor]]:
     saved = [(t, t.detach().clone()) for t in chain(model.parameters(), model.buffers())]
     try:
         with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
-            yield dict(parameters)
+            yield parameters
     finally:
         for tensor, before in saved:  # an embedding with max_norm rescales its own rows
             if tensor.layout == torch.strided and not torch.equal(tensor, before):
@@ -95,10 +95,10 @@ def differentiating(model: nn.Module) -> Iterator[dict[str, Tensor]]:
 
 
 def by_definition(
-    totals: dict[str, Tensor],
-    parameters: dict[str, Tensor],
-    losses_of: Callable[[Sequence[Any]], Tensor],
-    batch: Sequence[Any],
+    totals: PerWeight,
+    parameters: PerWeight,
+    losses_of: Callable[[Batch], Tensor],
+    batch: Batch,
 ) -> None:
     """Add each sample's squared gradient to ``totals``, with one backward pass for each sample."""
     for n in range(size_of(batch)):
@@ -109,11 +109,11 @@ def by_definition(
 
 def fisher_diagonal(
     model: nn.Module,
-    batches: Iterable[Sequence[Any]],
+    batches: Iterable[Batch],
     loss: Loss,
     *,
     batch_first: bool = False,
-) -> dict[str, Tensor]:
+) -> PerWeight:
     """Compute each parameter's mean squared per-sample gradient (PrivacyCD, eq. 1).
 
     The values are exact, and do not depend on how the samples are batched. Parameters that are

@@ -1,23 +1,24 @@
 """The diagonal of the Hessian, by Hutchinson's estimate: PrivacyCD's second-order baseline."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit.methods.copying import PerWeight
 from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
+from unlearnkit.methods.per_sample import Batch
 
 
 def hessian_diagonal(
     model: nn.Module,
-    batches: Iterable[Sequence[Any]],
+    batches: Iterable[Batch],
     loss: Loss,
     *,
     probes: int = 20,
     seed: int = 0,
-) -> dict[str, Tensor]:
+) -> PerWeight:
     """Estimate the second derivative of the mean loss in each parameter.
 
     For a vector z of random signs, z ⊙ Hz has the diagonal of the Hessian H as its mean, and Hz

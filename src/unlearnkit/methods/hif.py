@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
-from unlearnkit.methods.copying import Model, copy_of, trainable
+from unlearnkit.methods.copying import Model, PerWeight, copy_of, trainable
+
+Importance = Mapping[str, Tensor]  # for each parameter's name, a tensor of its shape
 
 # The best of the paper's grid for Math2 at 5%, as found by benchmarks/students/tune_hif.py.
 ALPHA = 2.0
@@ -19,8 +21,8 @@ _NON_NEGATIVE = Range(0)
 
 def hif(
     model: Model,
-    forget_importance: Mapping[str, Tensor],
-    retain_importance: Mapping[str, Tensor],
+    forget_importance: Importance,
+    retain_importance: Importance,
     *,
     alpha: float = ALPHA,
     strength: float = STRENGTH,
@@ -69,7 +71,7 @@ def check_settings(alpha: float, strength: float, beta: float) -> None:
     FRACTION.check("beta", beta)
 
 
-def check_importances(model: nn.Module, **importances: Mapping[str, Tensor]) -> None:
+def check_importances(model: nn.Module, **importances: Importance) -> None:
     """Raise unless both importances fit the model. The keywords name them in the message."""
     for argument, importance in importances.items():
         if fault := _fault(importance, model):
@@ -78,7 +80,7 @@ def check_importances(model: nn.Module, **importances: Mapping[str, Tensor]) -> 
         raise ValueError("The two importances name different parameters. Use one model for both.")
 
 
-def _fault(importance: Mapping[str, Tensor], model: nn.Module) -> str | None:
+def _fault(importance: Importance, model: nn.Module) -> str | None:
     parameters = dict(model.named_parameters())
     if not importance:
         return "is empty"
@@ -95,7 +97,7 @@ def _fault(importance: Mapping[str, Tensor], model: nn.Module) -> str | None:
     return None
 
 
-def layers(importance: Mapping[str, Tensor]) -> dict[str, list[str]]:
+def layers(importance: Importance) -> dict[str, list[str]]:
     """Group parameter names by the module that owns them, weight and bias together."""
     groups = defaultdict(list)
     for name in importance:
@@ -103,7 +105,7 @@ def layers(importance: Mapping[str, Tensor]) -> dict[str, list[str]]:
     return dict(groups)
 
 
-def smooth(importance: Mapping[str, Tensor], beta: float) -> dict[str, Tensor]:
+def smooth(importance: Importance, beta: float) -> PerWeight:
     """Move each importance a fraction ``beta`` of the way to its layer's mean (eqs. 2 and 3).
 
     A layer is the module that owns the parameters, weight and bias together.

@@ -21,8 +21,11 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
+from unlearnkit.methods.copying import PerWeight
+
 Kind = Literal["linear", "bias", "embedding"]
-Losses = Callable[[Sequence[Any]], Tensor]
+Batch = Sequence[Any]  # (*inputs, target), with the samples along the first axis of each
+Losses = Callable[[Batch], Tensor]
 _WEIGHTS: dict[Any, Kind] = {F.linear: "linear", F.embedding: "embedding"}
 _CHUNK = 2**22  # the most per-sample gradient entries held at once
 
@@ -58,7 +61,7 @@ class _Call(NamedTuple):
 class _Recorder(TorchFunctionMode):
     """Notes the calls of ``F.linear`` and ``F.embedding`` that take a traced parameter."""
 
-    def __init__(self, parameters: dict[str, Tensor]) -> None:
+    def __init__(self, parameters: PerWeight) -> None:
         super().__init__()
         self.names = {id(parameter): name for name, parameter in parameters.items()}
         self.calls: list[_Call] = []
@@ -104,11 +107,11 @@ class _Recorder(TorchFunctionMode):
 class Tracer:
     """Traces batches through one model, and remembers how its layers arrange the samples."""
 
-    def __init__(self, parameters: dict[str, Tensor], losses_of: Losses, batch_first: bool) -> None:
+    def __init__(self, parameters: PerWeight, losses_of: Losses, batch_first: bool) -> None:
         self.parameters, self.losses_of, self.batch_first = parameters, losses_of, batch_first
         self.layouts: dict[object, list[int | None]] = {}
 
-    def trace(self, batch: Sequence[Any], size: int) -> dict[str, list[Use]]:
+    def trace(self, batch: Batch, size: int) -> dict[str, list[Use]]:
         """Return all the uses of each parameter that meets both conditions on this batch."""
         calls, losses = self._record(batch)
         if not (calls and losses.requires_grad):
@@ -132,13 +135,13 @@ class Tracer:
                     uses[name].append(use)
         return {name: found for name, found in uses.items() if name not in strays}
 
-    def _record(self, batch: Sequence[Any]) -> tuple[list[_Call], Tensor]:
+    def _record(self, batch: Batch) -> tuple[list[_Call], Tensor]:
         with _Recorder(self.parameters) as recorder:
             return recorder.calls, self.losses_of(batch)
 
     def _find_layout(
         self,
-        batch: Sequence[Any],
+        batch: Batch,
         losses: Tensor,
         calls: list[_Call],
         gradients: list[Tensor],
@@ -179,7 +182,7 @@ def _in_checkpoint() -> bool:
 
 
 def _backward(
-    losses: Tensor, calls: list[_Call], parameters: dict[str, Tensor]
+    losses: Tensor, calls: list[_Call], parameters: PerWeight
 ) -> tuple[list[Tensor], set[str]]:
     """Each call's output gradient as (rows, out), and the parameters that a gradient reached."""
     wanted: list[Any] = [*(call.tap for call in calls), *parameters.values()]

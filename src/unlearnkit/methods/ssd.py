@@ -1,23 +1,23 @@
 """Selective Synaptic Dampening (Foster, Schoepf and Brintrup, 2024), from which HIF descends."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
 from unlearnkit._core.checks import POSITIVE, Range
 from unlearnkit.methods.classifier import one_pass, sample_losses
-from unlearnkit.methods.copying import Model, copy_of
+from unlearnkit.methods.copying import Model, PerWeight, copy_of
 from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
-from unlearnkit.methods.hif import check_importances
+from unlearnkit.methods.hif import Importance, check_importances
+from unlearnkit.methods.per_sample import Batch
 
 
 def ssd(
     model: Model,
-    forget_importance: Mapping[str, Tensor],
-    full_importance: Mapping[str, Tensor],
+    forget_importance: Importance,
+    full_importance: Importance,
     *,
     alpha: float = 10.0,
     dampening: float = 1.0,
@@ -79,9 +79,7 @@ def dampen(
     model.load_state_dict(ssd(model, part, whole, **settings).state_dict())
 
 
-def batch_importance(
-    model: nn.Module, batches: Iterable[Sequence[Any]], loss: Loss
-) -> dict[str, Tensor]:
+def batch_importance(model: nn.Module, batches: Iterable[Batch], loss: Loss) -> PerWeight:
     """Compute the square of each batch's mean gradient, averaged over the batches.
 
     This is what the code of SSD's authors takes for the Fisher diagonal. It depends on how the

@@ -1,23 +1,18 @@
 """Figures of importances, and of what smoothing does to them."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from torch import Tensor
 
-from unlearnkit.methods.hif import layers
+from unlearnkit.methods.hif import Importance, layers
 from unlearnkit.plots.style import GREY, INK, PALE, chart, legend_above, look, panels, plain
 
 _HIF, _FIM = look("hif")["color"], look("fim")["color"]
 
 
-def importance_map(
-    forget: Mapping[str, Tensor], retain: Mapping[str, Tensor], *, alpha: float
-) -> Figure:
+def importance_map(forget: Importance, retain: Importance, *, alpha: float) -> Figure:
     """Each parameter's two importances, layer by layer. The solid line is the ratio α.
 
     Zeros are drawn at the edge, and a layer of over 5,000 parameters is sampled.

@@ -25,7 +25,7 @@ from unlearnkit.experiments.verdicts import Evidence
 from unlearnkit.methods.classifier import NotForgottenWarning
 from unlearnkit.vision.auditing import SAMPLE, Attacker, evidence_of
 from unlearnkit.vision.data.datasets import PUBLISHED, is_published
-from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
+from unlearnkit.vision.data.images import ImageData, Label, Labels, Split, check_data
 from unlearnkit.vision.metrics import MEASURES, Yardstick, gap, outcome
 from unlearnkit.vision.networks.fitting import Schedule
 from unlearnkit.vision.networks.storage import BUILDERS, SHIPPED, pretrained
@@ -149,7 +149,7 @@ def method_names(methods: str | Iterable[str]) -> list[str]:
 
 def prepare(
     data: ImageData,
-    label: Label | Iterable[Label] = 2,
+    label: Labels = 2,
     *,
     architecture: str | Builder = "auto",
     forget_size: int | None = 256,
@@ -213,7 +213,7 @@ def sweep(
     data: ImageData | Iterable[ImageData],
     trials: Trials,
     *,
-    labels: Label | Iterable[Label] = (2,),
+    labels: Labels = (2,),
     seeds: Iterable[int] = range(3),
     architecture: str | Builder = "auto",
     runner: Runner | None = None,

@@ -1,6 +1,6 @@
 """The measures of class unlearning, as percentages, and which images it moves."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from unlearnkit.methods.last_layer import (
     pool,
     require_head,
 )
-from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
+from unlearnkit.vision.data.images import ImageData, Labels, Split, check_data
 
 MEASURES = ("ua", "ra", "ta", "mia")
 DAMAGED, WRECKED = 2.0, 20.0  # points of test accuracy lost
@@ -43,7 +43,7 @@ class Yardstick:
     def __init__(
         self,
         data: ImageData,
-        labels: Label | Iterable[Label],
+        labels: Labels,
         original: nn.Module,
         *,
         sample: int | None = None,

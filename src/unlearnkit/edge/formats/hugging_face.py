@@ -12,6 +12,7 @@ from unlearnkit.edge.formats.base import ModelFile
 from unlearnkit.edge.formats.preprocessing import (
     CONFIG,
     PROCESSORS,
+    Known,
     Processor,
     config_facts,
     dressed,
@@ -26,7 +27,7 @@ NAMES = (CONFIG, "model.safetensors")
 FORGOTTEN = "unlearnkit_forgotten"  # the key in config.json
 
 
-def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
+def open_hugging_face(source: str, given: Known) -> ModelFile:
     """A folder, or a name on the Hub. No code that comes with the model is run."""
     require_extra("vit", "transformers")
     from transformers.utils import cached_file
@@ -49,7 +50,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
 
     config, dtype = network.config, network.dtype
     channels = getattr(config, "num_channels", 3)
-    facts: dict[str, Any] = {"forgotten": getattr(config, FORGOTTEN, [])}
+    facts: Known = {"forgotten": getattr(config, FORGOTTEN, [])}
     if isinstance(side := getattr(config, "image_size", None), int):
         facts["image_shape"] = (channels, side, side)
     facts |= stated

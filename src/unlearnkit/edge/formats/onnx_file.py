@@ -30,6 +30,7 @@ from unlearnkit.edge.formats.onnx_graph import (
 from unlearnkit.edge.formats.preprocessing import (
     CONFIG,
     PROCESSORS,
+    Known,
     Processor,
     config_facts,
     dressed,
@@ -97,7 +98,7 @@ class _Runner:
         return torch.cat([torch.tensor(self([name], x)[0])[: len(x)].float() for x in parts])
 
 
-def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
+def open_onnx(path: Path, given: Known) -> ModelFile:
     """A file with one input, of pictures, that ends in a linear layer of floats."""
     try:
         proto = onnx.load(path)
@@ -197,11 +198,11 @@ def _check(network: Any, probe: Tensor, theirs: Tensor, path: Path) -> None:
 
 def _facts(
     runner: _Runner,
-    beside: dict[str, Any],
-    stated: dict[str, Any],
-    given: dict[str, Any],
+    beside: Known,
+    stated: Known,
+    given: Known,
     path: Path,
-) -> dict[str, Any]:
+) -> Known:
     """All that is known. The user overrules the file, which overrules the files beside it."""
     channels = runner.shape[0] or 3
     facts = dict(beside)
@@ -226,10 +227,10 @@ def _facts(
     return with_size(facts, channels, path)
 
 
-def _stated(proto: onnx.ModelProto) -> dict[str, Any]:
+def _stated(proto: onnx.ModelProto) -> Known:
     """What the file's metadata says of the model. Each later source overrules the earlier."""
     notes = {each.key.lower(): each.value for each in proto.metadata_props}
-    facts: dict[str, Any] = {}
+    facts: Known = {}
     if pixels := notes.get("image.bitmappixelformat"):
         facts["bgr"] = pixels.lower().startswith("bgr")
     if span := notes.get("image.nominalpixelrange"):

@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,9 @@ from unlearnkit.vision.photos import check_size
 
 CONFIG = "config.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
+Known = dict[str, Any]
+"""What is known of a model: any of ``classes``, ``forgotten``, ``multi_label``, ``image_shape``,
+``size``, ``crop``, ``mean``, ``std`` and ``bgr``."""
 
 
 class Processor:
@@ -58,7 +60,7 @@ class Processor:
     def _run(self, picture: Image.Image) -> NDArray[np.float32]:
         return np.asarray(self.processor(picture.convert(self.mode))["pixel_values"][0])
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Known:
         """What :func:`dressed` needs."""
         return {
             "image_shape": self.shape,
@@ -74,10 +76,10 @@ def has_processor(file: Path) -> bool:
     return file.name == PROCESSORS[0] or b'"image_processor"' in file.read_bytes()
 
 
-def config_facts(file: Path) -> dict[str, Any]:
+def config_facts(file: Path) -> Known:
     """What a ``config.json`` of ``transformers`` or ``timm`` says of its classes and pictures."""
     config = json.loads(file.read_bytes())
-    facts: dict[str, Any] = {"multi_label": config.get("problem_type") == MULTI_LABEL}
+    facts: Known = {"multi_label": config.get("problem_type") == MULTI_LABEL}
     if names := config.get("label_names") or config.get("id2label"):
         facts["classes"] = in_order(names)
     timm = config.get("pretrained_cfg") or {}
@@ -96,7 +98,7 @@ def in_order(names: list[Any] | dict[Any, Any]) -> list[str]:
     return [str(name) for name in names]
 
 
-def dressed(network: nn.Module, facts: Mapping[str, Any], name: object) -> Wrapped:
+def dressed(network: nn.Module, facts: Known, name: object) -> Wrapped:
     """The network with its ``classes`` and ``image_shape``, and whatever else is known of it."""
     normalisation = {key: facts[key] for key in ("mean", "std") if key in facts}
     if not normalisation:
@@ -113,7 +115,7 @@ def dressed(network: nn.Module, facts: Mapping[str, Any], name: object) -> Wrapp
     return model
 
 
-def with_size(facts: dict[str, Any], channels: int, name: object) -> dict[str, Any]:
+def with_size(facts: Known, channels: int, name: object) -> Known:
     """The facts with an ``image_shape`` that is within the limit. A given ``size`` decides it."""
     if size := facts.get("size"):
         facts = facts | {"image_shape": (channels, size[0], size[-1]), "crop": None}

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range, check_flag
 from unlearnkit.methods import classifier
 from unlearnkit.methods.classifier import BATCH, Descent, logits, predict
+from unlearnkit.methods.copying import PerWeight
 from unlearnkit.methods.forget_set import ForgetSet
 from unlearnkit.methods.last_layer import head_logits
 from unlearnkit.methods.noise import add_noise
@@ -37,7 +38,7 @@ class SGD:
         model: nn.Module,
         count: int,
         loss: Callable[[Tensor], Tensor],
-        mask: dict[str, Tensor] | None = None,
+        mask: PerWeight | None = None,
         order: torch.Generator | None = None,
     ) -> nn.Module:
         """Minimise ``loss(rows)`` over batches of the rows 0 to ``count`` − 1."""
@@ -64,7 +65,7 @@ def gradient_ascent(model: nn.Module, request: ForgetSet, sgd: SGD) -> nn.Module
 
 
 def random_labels(
-    model: nn.Module, request: ForgetSet, sgd: SGD, mask: dict[str, Tensor] | None = None
+    model: nn.Module, request: ForgetSet, sgd: SGD, mask: PerWeight | None = None
 ) -> nn.Module:
     """RL: each time that an image is seen, give it one of the retained labels at random."""
     retained = (~request.forgotten).nonzero()[:, 0]

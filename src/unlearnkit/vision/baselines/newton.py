@@ -15,7 +15,7 @@ from torch.nn.utils import parameters_to_vector
 from unlearnkit._core.checks import COUNT, POSITIVE, Range
 from unlearnkit._core.progress import progress
 from unlearnkit.methods import classifier
-from unlearnkit.methods.copying import trainable
+from unlearnkit.methods.copying import PerWeight, trainable
 from unlearnkit.methods.forget_set import ForgetSet
 from unlearnkit.methods.last_layer import head_inputs, pool
 
@@ -120,13 +120,13 @@ def _check(learning_rate: float, damping: float, samples: int) -> None:
     COUNT.check("samples", samples)
 
 
-def _split(vector: Tensor, weights: dict[str, nn.Parameter]) -> dict[str, Tensor]:
+def _split(vector: Tensor, weights: PerWeight) -> PerWeight:
     """Cut a vector into the shapes of these parameters."""
     parts = vector.split([weight.numel() for weight in weights.values()])
     return {name: part.view(weights[name].shape) for name, part in zip(weights, parts, strict=True)}
 
 
 @torch.no_grad()
-def _add(weights: dict[str, nn.Parameter], step: Tensor) -> None:
+def _add(weights: PerWeight, step: Tensor) -> None:
     for name, part in _split(step, weights).items():
         weights[name].add_(part.to(weights[name]))

@@ -13,6 +13,8 @@ from unlearnkit._core.text import tidy
 
 Label = int | str
 """A class, by its index or its name."""
+Labels = Label | Iterable[Label]
+"""One class, or several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +99,12 @@ class ImageData:
             f"and {len(self.test):,} test images of {shape})"
         )
 
-    def indices(self, labels: Label | Iterable[Label] | None) -> list[int]:
+    def indices(self, labels: Labels | None) -> list[int]:
         """The sorted indices of one class or several, each given by its index or name."""
         return class_indices(self.classes, labels)
 
     def forget_set(
-        self, labels: Label | Iterable[Label], size: int | None = None, *, seed: int = 0
+        self, labels: Labels, size: int | None = None, *, seed: int = 0
     ) -> tuple[Tensor, Tensor]:
         """The training images of these classes, or ``size`` of them, and their labels."""
         chosen = self.train[self.train.among(self.indices(labels))].sample(size, seed)
@@ -131,7 +133,7 @@ def hold_out(everything: Split) -> tuple[Split, Split]:
     return shuffled[~test], shuffled[test]
 
 
-def class_indices(classes: tuple[str, ...], labels: Label | Iterable[Label] | None) -> list[int]:
+def class_indices(classes: tuple[str, ...], labels: Labels | None) -> list[int]:
     """The sorted indices of ``labels``."""
     if labels is None:
         return []

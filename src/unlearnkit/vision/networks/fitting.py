@@ -24,7 +24,7 @@ from unlearnkit.methods.classifier import (
     predict,
     shuffled_batches,
 )
-from unlearnkit.methods.copying import trainable
+from unlearnkit.methods.copying import PerWeight, trainable
 from unlearnkit.methods.descent import one_cycle
 
 FORMAT = "unlearnkit-checkpoint"
@@ -180,10 +180,10 @@ def _update(
         weight.sub_(velocity, alpha=schedule.learning_rate * factor)
 
 
-def _resume(checkpoint: Path, state: dict[str, Tensor]) -> int:
+def _resume(checkpoint: Path, state: PerWeight) -> int:
     """Fill ``state`` from the checkpoint, if there is one, and count its finished epochs."""
 
-    def fill(tensors: dict[str, Tensor], notes: dict[str, str]) -> int:
+    def fill(tensors: PerWeight, notes: dict[str, str]) -> int:
         for name, value in state.items():
             value.copy_(tensors[name])
         return int(notes["epochs"])

@@ -1,17 +1,17 @@
 """Save a classifier with what is needed to use it again. Loading runs no code from the file."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torch import Tensor, nn
+from torch import nn
 
 from unlearnkit._core import envelope
 from unlearnkit._core.checks import Range, check_choice
 from unlearnkit._core.files import write_atomically
-from unlearnkit.methods.copying import seeded
-from unlearnkit.vision.data.images import Label, class_indices
+from unlearnkit.methods.copying import PerWeight, seeded
+from unlearnkit.vision.data.images import Label, Labels, class_indices
 from unlearnkit.vision.networks.convolutional import ResNet20, SmallCNN
 
 FORMAT = "unlearnkit-classifier"
@@ -80,7 +80,7 @@ def save_model(
     *,
     classes: Sequence[str] | None = None,
     image_shape: Sequence[int] | None = None,
-    forgotten: Label | Iterable[Label] | None = None,
+    forgotten: Labels | None = None,
 ) -> None:
     """Write a :class:`ResNet20` or a :class:`SmallCNN` to a safetensors file, atomically.
 
@@ -100,7 +100,7 @@ def pack_model(
     model: nn.Module,
     classes: Sequence[str] | None = None,
     image_shape: Sequence[int] | None = None,
-    forgotten: Label | Iterable[Label] | None = None,
+    forgotten: Labels | None = None,
 ) -> bytes:
     """The content of the file that :func:`save_model` writes."""
     architecture = next((name for name, kind in BUILDERS.items() if type(model) is kind), None)
@@ -125,14 +125,14 @@ def pack_model(
 def load_model(path: str | Path) -> nn.Module:
     """Read a file of :func:`save_model`. The model is in evaluation mode, and has a ``card``."""
 
-    def build(state: dict[str, Tensor], notes: dict[str, str]) -> nn.Module:
+    def build(state: PerWeight, notes: dict[str, str]) -> nn.Module:
         parts = (json.loads(notes[name]) for name in ("classes", "image_shape", "forgotten"))
         return _build(notes["architecture"], Card(*map(tuple, parts)), state)
 
     return envelope.read(path, FORMAT, build)
 
 
-def _build(architecture: str, card: Card, state: dict[str, Tensor]) -> nn.Module:
+def _build(architecture: str, card: Card, state: PerWeight) -> nn.Module:
     with seeded(0):  # the constructor draws weights, which must not move the caller's generator
         model = BUILDERS[architecture](len(card.classes), card.image_shape[0])
     try:

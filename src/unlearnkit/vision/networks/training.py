@@ -1,7 +1,7 @@
 """Train a named architecture on a data set or a part of it, or fine-tune a trained model."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from unlearnkit.experiments.calling import check_call
 from unlearnkit.methods.classifier import accuracy, predict
 from unlearnkit.methods.copying import Model, editable_copy, seeded, trainable
 from unlearnkit.methods.last_layer import head_inputs, require_head
-from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
+from unlearnkit.vision.data.images import ImageData, Labels, Split, check_data
 from unlearnkit.vision.networks import vit
 from unlearnkit.vision.networks.convolutional import ResNet20, SmallCNN
 from unlearnkit.vision.networks.fitting import Schedule, fit, normalised
@@ -65,7 +65,7 @@ def train(
     data: ImageData,
     architecture: str | Builder = "auto",
     *,
-    without: Label | Iterable[Label] | None = None,
+    without: Labels | None = None,
     schedule: str | Schedule = "short",
     seed: int = 0,
     device: str = "cpu",
