@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from functools import wraps
 from importlib.util import find_spec
+from inspect import signature
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from types import NoneType
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 Thing = TypeVar("Thing")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class DataUnavailableError(FileNotFoundError):
@@ -50,6 +54,42 @@ FRACTION = Range(0, 1)
 POSITIVE = Range(0, strict=True)
 COUNT = Range(1, whole=True)
 SEED = Range(0, 2**32 - 1, whole=True)
+
+# Types that carry their range. `validated` and `check_fields` hold a value to it.
+Share = Annotated[float, FRACTION]
+Positive = Annotated[float, POSITIVE]
+NonNegative = Annotated[float, Range(0)]
+Count = Annotated[int, COUNT]
+Seed = Annotated[int, SEED]
+
+
+def validated(function: Function) -> Function:
+    """Have each call check its arguments first, so that ``epochs: Count`` refuses 0."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(signature(function).parameters, args, strict=False)) | kwargs
+        for name, value in given.items():
+            _check_type(name, value, function.__annotations__.get(name))
+        return function(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+def check_fields(settings: Any) -> None:
+    """The same check, for the fields of a dataclass."""
+    for field in fields(settings):
+        _check_type(field.name, getattr(settings, field.name), field.type)
+
+
+def _check_type(name: str, value: Any, annotation: Any) -> None:
+    """Only flags and ranges are checked. ``Count | None`` lets ``None`` pass."""
+    if annotation is bool:
+        check_flag(name, value)
+    elif value is not None or NoneType not in get_args(annotation):
+        for kind in (annotation, *get_args(annotation)):
+            for allowed in getattr(kind, "__metadata__", ()):  # what Annotated adds to a type
+                allowed.check(name, value)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearnkit import __version__, edge
-from unlearnkit._core.checks import COUNT, SEED, Range, require_extra
+from unlearnkit._core.checks import Count, Range, Seed, require_extra, validated
 from unlearnkit._core.files import check_outputs, write_atomically, writing_together
 from unlearnkit.edge.measuring.protocol import NOT_MEASURED, own_peak_mb, thread_limit
 
@@ -93,6 +93,7 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
+@validated
 def _serve(
     write: Callable[[Path, bytes], None],
     report: Path | None,
@@ -104,13 +105,12 @@ def _serve(
     label: str,
     out: Path,
     method: str,
-    seed: int,
+    seed: Seed,
     skip_damaged: bool,
     others: Path | None,
     max_damage: float,
     **options: Any,
 ) -> tuple[dict[str, Any], "edge.Damage | None"]:
-    SEED.check("seed", seed)
     Range(0, 100).check("--max-damage", max_damage)
     stated = {name: options.pop(name) for name in ("classes", "size", "mean", "std")}
     settings = {name: value for name, value in options.items() if value is not None}
@@ -224,13 +224,13 @@ def _ending(outcome: "edge.Outcome", method: str, max_damage: float) -> str:
     return "forgotten" if method == "regrow" else "hidden"
 
 
-def pictures(*, dataset: str, folder: Path, label: str | None, count: int, test: bool) -> int:
+@validated
+def pictures(*, dataset: str, folder: Path, label: str | None, count: Count, test: bool) -> int:
     """Write some of a data set as files, to try the other commands on."""
     from unlearnkit import vision
     from unlearnkit.vision.data.images import class_index
     from unlearnkit.vision.photos import write_pictures
 
-    COUNT.check("count", count)
     folder = folder.expanduser()
     if folder.exists() and any(folder.iterdir()):
         raise ValueError(f"{folder} is not empty. Name a new folder.")

@@ -10,13 +10,21 @@ import warnings
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unlearnkit._core.checks import COUNT, FRACTION, Range, changed, check_choice, check_flag
+from unlearnkit._core.checks import (
+    Count,
+    NonNegative,
+    Range,
+    Share,
+    changed,
+    check_choice,
+    check_fields,
+)
 from unlearnkit.methods import classifier
 from unlearnkit.methods.classifier import BATCH, Descent, logits, predict, shuffled_epochs
 from unlearnkit.methods.copying import PerWeight, copy_of, trainable
@@ -29,12 +37,12 @@ from unlearnkit.methods.noise import NOISES, add_noise
 class Recipe:
     """One reading of CLUE. The defaults are the supplement's text, with BatchNorm frozen."""
 
-    learning_rate: float
+    learning_rate: NonNegative
     """Of SGD with momentum 0.9. With the ``"head"`` mask it is in logits, for any model."""
-    epochs: int = 5
-    batch_size: int | None = 32
+    epochs: Count = 5
+    batch_size: Count | None = 32
     """``None`` takes all the images in each step."""
-    images_per_class: int | None = None
+    images_per_class: Count | None = None
     """Use at most this many images of each class, drawn at random."""
     noise: str = "gaussian"
     """``"gaussian"``, ``"gaussian-std"``, ``"salt-and-pepper"`` or ``"salt-and-pepper-rows"``."""
@@ -42,9 +50,9 @@ class Recipe:
     """The range of an image's variance, standard deviation, or share of replaced values."""
     fresh_noise: bool = False
     """Draw the noise and ask the teacher again in each epoch, and not only in the first."""
-    teacher_images: int | None = None
+    teacher_images: Count | None = None
     """The teacher sees at most this many of the images, and their neighbours share its answers."""
-    energy_weight: float = 0.1
+    energy_weight: NonNegative = 0.1
     """λ, the weight of the energy term."""
     reverse_kl: bool = False
     """Minimise KL(student ‖ teacher), in place of distillation's KL(teacher ‖ student)."""
@@ -52,11 +60,11 @@ class Recipe:
     """Take the forgotten classes out of the teacher's answer."""
     mask: str = "percentile"
     """Which weights move: ``"percentile"``, ``"threshold"``, ``"head"`` or ``"none"`` for all."""
-    percentile: float = 99.0
+    percentile: Annotated[float, Range(0, 100)] = 99.0
     """For that mask: a weight moves if its saliency is above this percentile."""
-    threshold: float = 0.1
+    threshold: NonNegative = 0.1
     """For that mask: a weight moves if its saliency is above this value in any batch."""
-    spill: float = 0.001
+    spill: Share = 0.001
     """For the ``"head"`` mask: the step of the retained classes' rows, as a share of the rest's."""
     refresh: bool = False
     """Make the teacher, its answers and the mask anew from the student in each epoch."""
@@ -64,17 +72,9 @@ class Recipe:
     """Train in training mode, where BatchNorm's statistics move whatever the mask says."""
 
     def __post_init__(self) -> None:
-        for name in ("learning_rate", "energy_weight", "threshold"):
-            Range(0).check(name, getattr(self, name))
-        for name in ("reverse_kl", "exclude_class", "fresh_noise", "refresh", "train_mode"):
-            check_flag(name, getattr(self, name))
-        COUNT.check("epochs", self.epochs)
-        for name in ("batch_size", "images_per_class", "teacher_images"):
-            COUNT.check(name, 1 if getattr(self, name) is None else getattr(self, name))
+        check_fields(self)
         check_choice("noise", self.noise, NOISES)
         check_choice("mask", self.mask, ("percentile", "threshold", "head", "none"))
-        Range(0, 100).check("percentile", self.percentile)
-        FRACTION.check("spill", self.spill)
         if not (isinstance(self.noise_level, tuple | list) and len(self.noise_level) == 2):
             raise TypeError(f"noise_level must be a pair (low, high); got {self.noise_level!r}.")
         top = 1 if self.noise.startswith("salt") else torch.inf

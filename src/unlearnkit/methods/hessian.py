@@ -5,19 +5,20 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit._core.checks import Count, Seed, validated
 from unlearnkit.methods.copying import PerWeight
 from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
 from unlearnkit.methods.per_sample import Batch
 
 
+@validated
 def hessian_diagonal(
     model: nn.Module,
     batches: Iterable[Batch],
     loss: Loss,
     *,
-    probes: int = 20,
-    seed: int = 0,
+    probes: Count = 20,
+    seed: Seed = 0,
 ) -> PerWeight:
     """Estimate the second derivative of the mean loss in each parameter.
 
@@ -37,8 +38,6 @@ def hessian_diagonal(
     Returns:
         For each trainable parameter's name, a tensor of its shape.
     """
-    COUNT.check("probes", probes)
-    SEED.check("seed", seed)
     generator = torch.Generator().manual_seed(int(seed))
     samples = 0
     with differentiating(model) as parameters:

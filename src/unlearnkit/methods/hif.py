@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
+from unlearnkit._core.checks import FRACTION, POSITIVE, Count, NonNegative, Share, validated
 from unlearnkit.methods.copying import Model, PerWeight, copy_of, trainable
 
 Importance = Mapping[str, Tensor]  # for each parameter's name, a tensor of its shape
@@ -16,7 +16,6 @@ Importance = Mapping[str, Tensor]  # for each parameter's name, a tensor of its 
 ALPHA = 2.0
 STRENGTH = 0.8
 BETA = 0.02
-_NON_NEGATIVE = Range(0)
 
 
 def hif(
@@ -105,12 +104,12 @@ def layers(importance: Importance) -> dict[str, list[str]]:
     return dict(groups)
 
 
-def smooth(importance: Importance, beta: float) -> PerWeight:
+@validated
+def smooth(importance: Importance, beta: Share) -> PerWeight:
     """Move each importance a fraction ``beta`` of the way to its layer's mean (eqs. 2 and 3).
 
     A layer is the module that owns the parameters, weight and bias together.
     """
-    FRACTION.check("beta", beta)
     smoothed = {}
     for names in layers(importance).values():
         size = sum(importance[name].numel() for name in names)
@@ -120,7 +119,10 @@ def smooth(importance: Importance, beta: float) -> PerWeight:
     return smoothed
 
 
-def shrinkage_risk(beta: float, *, spread: float, noise_variance: float, size: int) -> float:
+@validated
+def shrinkage_risk(
+    beta: NonNegative, *, spread: NonNegative, noise_variance: NonNegative, size: Count
+) -> float:
     """Compute the expected total squared error of a layer's smoothed importances.
 
     This is β²S + σ²[1 + (p − 1)(1 − β)²], for uncorrelated noise with mean 0. It departs from
@@ -132,22 +134,14 @@ def shrinkage_risk(beta: float, *, spread: float, noise_variance: float, size: i
         noise_variance: σ², the variance of each estimate's noise.
         size: p, the number of parameters in the layer.
     """
-    _NON_NEGATIVE.check("beta", beta)
-    _check_layer(spread, noise_variance, size)
     return beta**2 * spread + noise_variance * (1 + (size - 1) * (1 - beta) ** 2)
 
 
-def optimal_beta(*, spread: float, noise_variance: float, size: int) -> float:
+@validated
+def optimal_beta(*, spread: NonNegative, noise_variance: NonNegative, size: Count) -> float:
     """Compute β* = (p − 1)σ² / (S + (p − 1)σ²), at which :func:`shrinkage_risk` is least.
 
     Each β between 0 and 2β* beats no smoothing. With no noise to remove, the answer is 0.
     """
-    _check_layer(spread, noise_variance, size)
     removable = (size - 1) * noise_variance
     return removable / (spread + removable) if removable else 0.0
-
-
-def _check_layer(spread: float, noise_variance: float, size: int) -> None:
-    _NON_NEGATIVE.check("spread", spread)
-    _NON_NEGATIVE.check("noise_variance", noise_variance)
-    COUNT.check("size", size)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import POSITIVE, Range
+from unlearnkit._core.checks import NonNegative, Positive, validated
 from unlearnkit.methods.classifier import one_pass, sample_losses
 from unlearnkit.methods.copying import Model, PerWeight, copy_of
 from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
@@ -14,13 +14,14 @@ from unlearnkit.methods.hif import Importance, check_importances
 from unlearnkit.methods.per_sample import Batch
 
 
+@validated
 def ssd(
     model: Model,
     forget_importance: Importance,
     full_importance: Importance,
     *,
-    alpha: float = 10.0,
-    dampening: float = 1.0,
+    alpha: Positive = 10.0,
+    dampening: NonNegative = 1.0,
 ) -> Model:
     """Shrink each parameter that is specialised to the forget set, by how specialised it is.
 
@@ -45,8 +46,6 @@ def ssd(
     Warns:
         UserWarning: The edit's size, Σ I_full·Δθ², is over 5% of that of zeroing every parameter.
     """
-    POSITIVE.check("alpha", alpha)
-    Range(0).check("dampening", dampening)
     check_importances(model, forget_importance=forget_importance, full_importance=full_importance)
     unlearned = copy_of(model)
     parameters = dict(unlearned.named_parameters())
@@ -61,7 +60,7 @@ def ssd(
         warnings.warn(
             f"ssd took away {lost / whole:.0%} of what matters to the whole training set, which "
             "can wreck a model. Raise alpha, and measure the accuracy on the retained data.",
-            stacklevel=2,
+            stacklevel=3,
         )
     return unlearned
 

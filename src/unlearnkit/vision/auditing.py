@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from unlearnkit._core.checks import require_extra
-from unlearnkit.vision.data.images import check_data
-from unlearnkit.vision.unlearning.detectors import NOT_APPLICABLE
 
 require_extra("vision", "pandas", "sklearn")
 
@@ -16,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import COUNT, Count, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error, judge
 from unlearnkit.methods.classifier import (
@@ -31,8 +29,14 @@ from unlearnkit.methods.classifier import (
 from unlearnkit.methods.copying import Model, editable_copy
 from unlearnkit.methods.forget_set import check_images
 from unlearnkit.methods.last_layer import locate_head, require_head
-from unlearnkit.vision.data.images import ImageData, Label, Split
-from unlearnkit.vision.unlearning.detectors import ATTACKS, found, mean_inputs, without_pictures
+from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
+from unlearnkit.vision.unlearning.detectors import (
+    ATTACKS,
+    NOT_APPLICABLE,
+    found,
+    mean_inputs,
+    without_pictures,
+)
 
 SHOTS = (1, 5, 25)
 CHECKS = {
@@ -184,8 +188,9 @@ def recalibrate(model: Model, images: Tensor) -> Model:
 class Attacker:
     """The images with which to look for the class ``label``, one of those that are ``gone``."""
 
+    @validated
     def __init__(
-        self, data: ImageData, label: int, gone: list[int], sample: int, seed: int
+        self, data: ImageData, label: int, gone: list[int], sample: Count, seed: int
     ) -> None:
         def sides(split: Split, size: int, kind: str) -> list[Split]:
             parts = [split[split.labels == label], split[~split.among(gone)]]
@@ -196,7 +201,6 @@ class Attacker:
                 )
             return [part.sample(size, seed) for part in parts]
 
-        COUNT.check("sample", sample)
         self.label, self.seed, self.classes = label, seed, len(data.classes)
         self.own, self.others = sides(data.train, FEW, "training")
         self.test = [part.images for part in sides(data.test, (sample + 1) // 2, "test")]

@@ -8,8 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from unlearnkit._core.checks import COUNT, by_name, require_extra
-from unlearnkit.methods.classifier import check_model
+from unlearnkit._core.checks import Count, by_name, require_extra, validated
 
 require_extra("vision", "cloudpickle", "joblib", "pandas", "sklearn")
 
@@ -22,7 +21,7 @@ from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.tables import latex, summary
 from unlearnkit.experiments.trials import ENDS, Trials, grid
 from unlearnkit.experiments.verdicts import Evidence
-from unlearnkit.methods.classifier import NotForgottenWarning
+from unlearnkit.methods.classifier import NotForgottenWarning, check_model
 from unlearnkit.vision.auditing import SAMPLE, Attacker, evidence_of
 from unlearnkit.vision.data.datasets import PUBLISHED, is_published
 from unlearnkit.vision.data.images import ImageData, Label, Labels, Split, check_data
@@ -147,13 +146,14 @@ def method_names(methods: str | Iterable[str]) -> list[str]:
     return [name_of(method) for method, _ in Experiment.checked(methods, one_each=True)]
 
 
+@validated
 def prepare(
     data: ImageData,
     label: Labels = 2,
     *,
     architecture: str | Builder = "auto",
-    forget_size: int | None = 256,
-    sample: int | None = 2000,
+    forget_size: Count | None = 256,
+    sample: Count | None = 2000,
     schedule: str | Schedule = "short",
     seed: int = 0,
     device: str = "cpu",
@@ -176,8 +176,6 @@ def prepare(
         retrained: Likewise, without the class. If you give only one of the two, give its
             ``architecture`` too.
     """
-    COUNT.check("forget_size", 1 if forget_size is None else forget_size)
-    COUNT.check("sample", 1 if sample is None else sample)
     check_device(device)
     without = check_data(data).indices(label)
     images, labels = data.forget_set(without, forget_size, seed=seed)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import FRACTION, require_extra
+from unlearnkit._core.checks import Share, require_extra, validated
 from unlearnkit._core.checksums import checksum
 from unlearnkit.methods.classifier import FORGOTTEN, predict
 from unlearnkit.methods.last_layer import (
@@ -106,8 +106,9 @@ class Yardstick:
         return view
 
 
+@validated
 def mia(
-    members: Tensor, strangers: Tensor, forgotten: Tensor, *, seed: int = 0, prior: float = PRIOR
+    members: Tensor, strangers: Tensor, forgotten: Tensor, *, seed: int = 0, prior: Share = PRIOR
 ) -> float:
     """The percentage of forgotten images that a membership attack calls non-members.
 
@@ -121,7 +122,6 @@ def mia(
     """
     from sklearn.svm import SVC
 
-    FRACTION.check("prior", prior)
     count, draw = min(len(members), len(strangers)), torch.Generator().manual_seed(seed)
     high, low = (
         each[torch.randperm(len(each), generator=draw)[:count]] for each in (members, strangers)

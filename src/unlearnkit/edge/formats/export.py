@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, require_extra
+from unlearnkit._core.checks import Count, require_extra, validated
 from unlearnkit._core.files import write_atomically
 from unlearnkit.methods.classifier import in_batches, logits, predict
 from unlearnkit.methods.copying import copy_of
@@ -42,12 +42,12 @@ class OnnxModel(nn.Module):
         return torch.from_numpy(self.session.run(["logits"], feed)[0])
 
 
-def start_session(content: bytes, name: object, threads: int | None) -> Any:
+@validated
+def start_session(content: bytes, name: object, threads: Count | None) -> Any:
     """ONNX Runtime's session for a file's content, on the CPU."""
     require_extra("onnx", "onnxruntime")
     import onnxruntime
 
-    COUNT.check("threads", 1 if threads is None else threads)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads or 0, 3
     try:

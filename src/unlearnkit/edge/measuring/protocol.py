@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import Count, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.edge.measuring.meters import Meter, NotMeasuredError, find_meter, system_text
 
@@ -97,11 +97,11 @@ def megabytes(maxrss: int) -> float:
     return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def thread_limit(threads: int | None) -> dict[str, str]:
+@validated
+def thread_limit(threads: Count | None) -> dict[str, str]:
     """The environment that holds torch and NumPy to this many threads, if set before they load."""
     if threads is None:
         return {}
-    COUNT.check("threads", threads)
     return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
 
 
@@ -173,10 +173,11 @@ class Measurement:
         return {name: [] if None in each else each for name, each in values.items()}
 
 
+@validated
 def measure(
     command: Sequence[str | Path],
     *,
-    runs: int = 5,
+    runs: Count = 5,
     threads: int | None = None,
     meter: str | Path | Meter = "auto",
     allow: Collection[int] = (0,),
@@ -198,7 +199,6 @@ def measure(
     words = [str(word) for word in command]
     if shutil.which(words[0]) is None:
         raise FileNotFoundError(f"There is no program {words[0]!r}. Give its path, or install it.")
-    COUNT.check("runs", runs)
     environment, source = os.environ | thread_limit(threads), find_meter(meter)
     costs = []
     for _ in progress(range(runs), "Measuring", unit="run"):

@@ -3,19 +3,18 @@
 import torch
 from torch import nn
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import Count, validated
 from unlearnkit.methods.classifier import shuffled_epochs
 from unlearnkit.methods.forget_set import ForgetSet
 from unlearnkit.methods.last_layer import bias_of
 
 
 @torch.no_grad()
+@validated
 def drift(
-    model: nn.Module, request: ForgetSet, *, epochs: int = 5, batch_size: int = 32
+    model: nn.Module, request: ForgetSet, *, epochs: Count = 5, batch_size: Count = 32
 ) -> nn.Module:
     """Learning rate 0 in training mode: no weight moves, but BatchNorm's statistics do."""
-    COUNT.check("epochs", epochs)
-    COUNT.check("batch_size", batch_size)
     model.train()
     if next(model.buffers(), None) is not None:  # or there is nothing that could move
         for batches in shuffled_epochs(len(request.images), batch_size, epochs):

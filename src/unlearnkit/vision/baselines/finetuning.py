@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range, check_flag
+from unlearnkit._core.checks import Count, NonNegative, Positive, Share, check_fields, validated
 from unlearnkit.methods import classifier
 from unlearnkit.methods.classifier import BATCH, Descent, logits, predict
 from unlearnkit.methods.copying import PerWeight
@@ -21,17 +21,14 @@ from unlearnkit.methods.noise import add_noise
 class SGD:
     """Settings of SGD with momentum 0.9 and no weight decay (the supplement's section 2)."""
 
-    learning_rate: float
-    epochs: int = 5
-    batch_size: int = 32
+    learning_rate: NonNegative
+    epochs: Count = 5
+    batch_size: Count = 32
     train_mode: bool = False
     """Whether BatchNorm uses each batch's statistics, and moves its own towards them."""
 
     def __post_init__(self) -> None:
-        Range(0).check("learning_rate", self.learning_rate)
-        COUNT.check("epochs", self.epochs)
-        COUNT.check("batch_size", self.batch_size)
-        check_flag("train_mode", self.train_mode)
+        check_fields(self)
 
     def descend(
         self,
@@ -77,9 +74,9 @@ def random_labels(
     return sgd.descend(model, len(request.images), loss, mask)
 
 
-def salun(model: nn.Module, request: ForgetSet, sgd: SGD, *, share: float = 0.5) -> nn.Module:
+@validated
+def salun(model: nn.Module, request: ForgetSet, sgd: SGD, *, share: Share = 0.5) -> nn.Module:
     """SalUn (Fan et al., 2024): RL on the ``share`` of weights with the largest forget gradient."""
-    FRACTION.check("share", share)
     mask = classifier.salient_weights(model, request.images, request.labels, share)
     return random_labels(model, request, sgd, mask)
 
@@ -113,15 +110,15 @@ def boundary_expanding(model: nn.Module, request: ForgetSet, sgd: SGD) -> nn.Mod
     return model
 
 
+@validated
 def boundary_shrinking(
-    model: nn.Module, request: ForgetSet, sgd: SGD, *, epsilon: float = 0.1
+    model: nn.Module, request: ForgetSet, sgd: SGD, *, epsilon: Share = 0.1
 ) -> nn.Module:
     """BS (Chen et al., 2023): relabel each image as the class across its nearest boundary.
 
     One FGSM step of size ``epsilon`` looks for that class. If the step does not cross a boundary,
     the runner-up is taken, so that no image is taught its old label.
     """
-    FRACTION.check("epsilon", epsilon)
     nearest = []
     for part, truth in zip(request.images.split(BATCH), request.labels.split(BATCH), strict=True):
         images = part.clone().requires_grad_()
@@ -131,14 +128,14 @@ def boundary_shrinking(
     return sgd.fit(model, request.images, torch.cat(nearest))
 
 
+@validated
 def lipschitz(
-    model: nn.Module, request: ForgetSet, sgd: SGD, *, deviation: float = 0.5
+    model: nn.Module, request: ForgetSet, sgd: SGD, *, deviation: Positive = 0.5
 ) -> nn.Module:
     """LU (Foster et al., 2024): flatten the model between each image and a noised copy (eq. 2).
 
     The copy's output is a fixed target in each step, and is not itself pulled.
     """
-    POSITIVE.check("deviation", deviation)
 
     def loss(rows: Tensor) -> Tensor:
         clean = request.images[rows]

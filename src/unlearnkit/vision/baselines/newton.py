@@ -12,7 +12,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from unlearnkit._core.checks import COUNT, POSITIVE, Range
+from unlearnkit._core.checks import Count, NonNegative, Positive, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.methods import classifier
 from unlearnkit.methods.copying import PerWeight, trainable
@@ -23,16 +23,16 @@ MEMORY_LIMIT = 2**28  # numbers in IU's V
 RANK = 32  # rows of SFU's
 
 
+@validated
 def influence(
     model: nn.Module,
     request: ForgetSet,
     *,
-    learning_rate: float,
-    damping: float = 1.0,
-    samples: int = 128,
+    learning_rate: NonNegative,
+    damping: Positive = 1.0,
+    samples: Count = 128,
 ) -> nn.Module:
     """IU (Jia et al., 2023): H is the empirical Fisher matrix of up to ``samples`` images, + λI."""
-    _check(learning_rate, damping, samples)
     images, labels = request.images, request.labels
     weights = trainable(model)
     size = sum(weight.numel() for weight in weights.values())
@@ -49,20 +49,20 @@ def influence(
     return model
 
 
+@validated
 def source_free(
     model: nn.Module,
     request: ForgetSet,
     *,
-    learning_rate: float,
-    damping: float = 1.0,
-    samples: int = 2000,
+    learning_rate: NonNegative,
+    damping: Positive = 1.0,
+    samples: Count = 2000,
 ) -> nn.Module:
     """SFU (Ahmed et al., 2025), on the last layer, in which any classifier is linear.
 
     H is fitted to the changes of the forget loss under ``samples`` pairs of perturbations.
     ``damping`` is in units of H's mean eigenvalue. The paper's final noise is left out.
     """
-    _check(learning_rate, damping, samples)
     head = request.head.of(model)
     features = head_inputs(model, head, request.images).cpu().double()  # Apple's MPS has no float64
     weights = dict(head.named_parameters())
@@ -112,12 +112,6 @@ def solve(factor: Tensor, damping: float, vector: Tensor) -> Tensor:
     small = (factor @ factor.T).cpu().double() + damping * torch.eye(len(factor))
     inner: Tensor = torch.linalg.solve(small, (factor @ vector).cpu().double()).to(factor)
     return (vector - factor.T @ inner) / damping
-
-
-def _check(learning_rate: float, damping: float, samples: int) -> None:
-    Range(0).check("learning_rate", learning_rate)
-    POSITIVE.check("damping", damping)
-    COUNT.check("samples", samples)
 
 
 def _split(vector: Tensor, weights: PerWeight) -> PerWeight:

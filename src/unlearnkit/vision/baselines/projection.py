@@ -3,20 +3,20 @@
 import torch
 from torch import nn
 
-from unlearnkit._core.checks import FRACTION
+from unlearnkit._core.checks import Share, validated
 from unlearnkit.methods.forget_set import ForgetSet
 from unlearnkit.methods.last_layer import head_inputs, pool
 
 
 @torch.no_grad()
-def erase_space(model: nn.Module, request: ForgetSet, *, share: float) -> nn.Module:
+@validated
+def erase_space(model: nn.Module, request: ForgetSet, *, share: Share) -> nn.Module:
     """Blind the last layer to the directions along which the forget images' features are largest.
 
     They are the first singular vectors of those features, and ``share`` of all the directions: the
     paper's p, as a fraction. Its projection is a layer of its own. Here it is multiplied into the
     last layer, which gives the same logits, and which no attacker can simply take off again.
     """
-    FRACTION.check("share", share)
     head = request.head.of(model)
     features = pool(head_inputs(model, head, request.images)).float()
     count = max(1, int(share * features.shape[1]))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, changed
+from unlearnkit._core.checks import Count, changed, validated
 from unlearnkit.methods.classifier import divergence, like, logits, predict, scrub_loss
 from unlearnkit.methods.copying import Model, copy_of
 from unlearnkit.methods.forget_set import ForgetSet, check_forget_set, unlearned
@@ -71,6 +71,7 @@ def fine_tuning(
     return model
 
 
+@validated
 def dampening(
     model: nn.Module,
     request: ForgetSet,
@@ -78,11 +79,10 @@ def dampening(
     retained: Split,
     alpha: float = 10.0,
     dampening: float = 1.0,
-    batch_size: int = 64,
+    batch_size: Count = 64,
     seed: int,
 ) -> nn.Module:
     """:func:`~unlearnkit.ssd`, on the forget images and as many of each other class."""
-    COUNT.check("batch_size", batch_size)
     _check_apart(request, retained)
     share = request.forgotten.float().mean().item()
     others = retained.sample(round(len(request.images) * (1 / share - 1)) or 1, seed)

@@ -4,19 +4,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import Count, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import BATCH, logits
 from unlearnkit.methods.forget_set import ForgetSet
 from unlearnkit.vision.baselines.finetuning import SGD
 
 
-def synthesise(model: nn.Module, request: ForgetSet, labels: Tensor, steps: int) -> Tensor:
+@validated
+def synthesise(model: nn.Module, request: ForgetSet, labels: Tensor, steps: Count) -> Tensor:
     """Noise that maximises the model's error for a forgotten label, and minimises it for others.
 
     The authors keep their noise small with a penalty. Ours is also kept inside [0, 1].
     """
-    COUNT.check("steps", steps)
     made = []
     for wanted in progress(labels.split(BATCH), "Making noise"):
         shape = (len(wanted), *request.images.shape[1:])

@@ -8,7 +8,7 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit._core.checks import Count, Seed, validated
 from unlearnkit._core.text import tidy
 
 Label = int | str
@@ -57,12 +57,11 @@ class Split:
         """For each image, whether its class is one of ``labels``."""
         return torch.isin(self.labels, torch.tensor(list(labels), dtype=torch.int64))
 
-    def sample(self, size: int | None, seed: int = 0) -> "Split":
+    @validated
+    def sample(self, size: Count | None, seed: Seed = 0) -> "Split":
         """``size`` images drawn without replacement; all, if ``size`` is ``None`` or too large."""
-        SEED.check("seed", seed)
         if size is None:
             return self
-        COUNT.check("size", size)
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
         return self[order[:size]]
 

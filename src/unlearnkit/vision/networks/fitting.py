@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -12,7 +12,15 @@ from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from unlearnkit._core import envelope
-from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range, check_choice, check_flag
+from unlearnkit._core.checks import (
+    Count,
+    NonNegative,
+    Positive,
+    Range,
+    Share,
+    check_choice,
+    check_fields,
+)
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import (
@@ -34,32 +42,25 @@ FORMAT = "unlearnkit-checkpoint"
 class Schedule:
     """Settings of one training run. The optimiser is SGD with momentum 0.9."""
 
-    epochs: int
-    batch_size: int
-    learning_rate: float
+    epochs: Count
+    batch_size: Count
+    learning_rate: Positive
     shape: str = "one-cycle"
     """``"one-cycle"``: up for a tenth of the run, then down to 0. ``"steps"``: a tenth of the
     rate from half-way, and a hundredth from three quarters. ``"constant"``."""
-    weight_decay: float = 0.0
-    muon_rate: float = 0.0
+    weight_decay: NonNegative = 0.0
+    muon_rate: NonNegative = 0.0
     """If above 0, each convolution before a BatchNorm takes Muon steps of this relative size."""
-    shift: int = 0
+    shift: Annotated[int, Range(0, whole=True)] = 0
     """Each image is moved by up to this many pixels each way."""
     flip: bool = False
     """Whether half of the images are mirrored."""
-    small_share: float = 0.0
+    small_share: Share = 0.0
     """This share of the epochs, the first, sees the images at three quarters of their size."""
 
     def __post_init__(self) -> None:
-        COUNT.check("epochs", self.epochs)
-        COUNT.check("batch_size", self.batch_size)
-        POSITIVE.check("learning_rate", self.learning_rate)
+        check_fields(self)
         check_choice("shape", self.shape, ("one-cycle", "steps", "constant"))
-        Range(0).check("weight_decay", self.weight_decay)
-        Range(0).check("muon_rate", self.muon_rate)
-        Range(0, whole=True).check("shift", self.shift)
-        check_flag("flip", self.flip)
-        FRACTION.check("small_share", self.small_share)
 
     def factor(self, epoch: int, through: float) -> float:
         """What multiplies the rates at a step that lies ``through`` (0 to 1) this epoch."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, Range
+from unlearnkit._core.checks import Count, Range, validated
 from unlearnkit._core.checksums import checksum
 
 SCALE, LARGEST, MOST = 256, 2**15, 2**22  # a feature is rounded to 256ths; each sum stays exact
@@ -31,9 +31,9 @@ class ClassSums:
     """The class of each image and a hash of its features, so that no other can be subtracted."""
 
     @classmethod
-    def of(cls, features: Tensor, labels: Tensor, classes: int) -> "ClassSums":
+    @validated
+    def of(cls, features: Tensor, labels: Tensor, classes: Count) -> "ClassSums":
         """Train on ``features``, images × features, whose ``labels`` are below ``classes``."""
-        COUNT.check("classes", classes)
         labels = torch.as_tensor(labels).cpu()
         whole = (SCALE * torch.as_tensor(features).detach().cpu().double()).round()
         if whole.ndim != 2 or labels.shape != whole.shape[:1] or len(whole) > MOST:

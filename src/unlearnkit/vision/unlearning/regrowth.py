@@ -7,13 +7,13 @@ know little but what they are taught, which is the old model's view of the other
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unlearnkit._core.checks import COUNT, FRACTION, Range
+from unlearnkit._core.checks import Count, NonNegative, Range, Share, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import MOMENTUM, in_batches, like
 from unlearnkit.methods.copying import Model, copy_of
@@ -118,28 +118,23 @@ def regrow(
     return unlearned("regrow", edit, model, check_forget_set(model, images, labels), seed)
 
 
+@validated
 def regrow_blocks(
     model: nn.Module,
     request: ForgetSet,
     *,
     lessons: Tensor | None = None,
-    steps: int = STEPS,
-    blocks: int | None = None,
-    keep: float | None = None,
-    disguised: int | None = None,
-    imitation: float = IMITATION,
-    blinding: float = BLINDING,
+    steps: Count = STEPS,
+    blocks: Count | None = None,
+    keep: Share | None = None,
+    disguised: Annotated[int, Range(0, BATCH // 2, whole=True)] | None = None,
+    imitation: NonNegative = IMITATION,
+    blinding: NonNegative = BLINDING,
     seed: int,
 ) -> nn.Module:
     """:func:`regrow`, in place."""
-    COUNT.check("steps", steps)
-    Range(0).check("imitation", imitation)
-    Range(0).check("blinding", blinding)
     gone = gone_classes(model, request)
     plan = plan_for(model, request).but({"blocks": blocks, "keep": keep, "disguised": disguised})
-    COUNT.check("blocks", plan.blocks)
-    FRACTION.check("keep", plan.keep)
-    Range(0, BATCH // 2, whole=True).check("disguised", plan.disguised)
     if lessons is None:
         lessons = painted_lessons(model, request, seed)
     lessons = like(model, check_images(lessons))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unlearnkit._core.checks import COUNT, FRACTION
+from unlearnkit._core.checks import Count, Share, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import VALUES, layers_of, logits, predict
 from unlearnkit.methods.copying import editable_copy, seeded
@@ -20,14 +20,15 @@ STEPS, UNTIL = 8, 0.7  # of the painting that a request does
 PICTURES = "Give pictures of each other class, as --others FOLDER (lessons= or others= in Python)."
 
 
+@validated
 def stand_ins(
     model: nn.Module,
     images: Tensor,
     labels: Tensor | int,
     *,
-    count: int = 288,
-    steps: int = 20,
-    until: float = 0.0,
+    count: Count = 288,
+    steps: Count = 20,
+    until: Share = 0.0,
     seed: int = 0,
 ) -> Tensor:
     """Make images of the *other* classes, by repainting those of the class to forget.
@@ -40,9 +41,6 @@ def stand_ins(
     The first three arguments are those of :func:`regrow`. A batch takes up to five times its
     ``steps``, while under the share ``until`` of it is taken for the class that is meant.
     """
-    COUNT.check("count", count)
-    COUNT.check("steps", steps)
-    FRACTION.check("until", until)
     request = check_forget_set(model, images, labels)
     gone = gone_classes(model, request)
     return _stand_ins(model, request.images, gone, count, seed, steps=steps, until=until)
