@@ -24,7 +24,7 @@ from unlearnkit.methods.last_layer import (
     is_multi_label,
     locate_head,
 )
-from unlearnkit.vision.data.images import Label, class_indices
+from unlearnkit.vision.data.images import Label, class_index
 from unlearnkit.vision.networks.storage import require_card, with_card
 from unlearnkit.vision.unlearning.detectors import without_pictures
 from unlearnkit.vision.unlearning.methods import is_hiding, resolve
@@ -105,7 +105,7 @@ def forget_class(
             teach it to forget nor show that it has.
     """
     card = require_card(model)
-    (index,) = class_indices(card.classes, [label])
+    index = class_index(card.classes, label)
     request = check_forget_set(model, images, index)
     check_method(model, method, settings, has_others=others is not None, head=request.head)
     gone = tuple(sorted({*card.forgotten, index}))
@@ -160,7 +160,7 @@ def forget_class(
         stay = [each for each in range(len(card.classes)) if each not in gone]
         harm = estimate(outputs[:, stay].cpu(), hidden[:, stay].cpu(), "pictures of the class")
     new_card = replace(card, forgotten=gone)
-    if others is not None and method != "regrow":
+    if others is not None and method != "regrow":  # two last layers still share one pass here
         harm = damage(model, with_card(result, new_card), others, other_labels)
     if model is not whole:  # put the edited last layer in a copy of the whole model
         result = copy_of(whole, {id(head.of(whole)): result.head})
@@ -283,8 +283,9 @@ def _lessons(
     if len(rows) < 2:
         raise ValueError("These pictures all show a forgotten class. Give some of the others.")
     # The first picture of each class is a lesson, so that none is lost by chance.
-    firsts = np.sort(np.unique(named[rows].cpu(), return_index=True)[1])
-    rows = torch.cat([rows[~torch.isin(rows, rows[firsts])], rows[firsts]])
+    is_first = torch.zeros(len(rows), dtype=torch.bool)
+    is_first[np.unique(named[rows].cpu(), return_index=True)[1]] = True
+    rows = torch.cat([rows[~is_first], rows[is_first]])
     large, back = is_large(require_card(model)), min(len(rows) // 2, 100)
     back = back if large else max(back, len(rows) // 4)
     held, taught = rows[:back], rows[back:]

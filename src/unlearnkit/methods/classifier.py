@@ -67,7 +67,10 @@ def sample_losses(output: Any, labels: Tensor) -> Tensor:
 
 
 def predict(model: nn.Module, images: Tensor) -> Tensor:
-    """The logits for any number of images, in evaluation mode. The model is left as it was."""
+    """The logits for any number of images, in evaluation mode. The model is left as it was.
+
+    The images are floats in [0, 1], or bytes from 0 to 255.
+    """
     if not isinstance(images, Tensor):
         raise TypeError(f"images must be one tensor; got a {type(images).__name__}.")
     with evaluating(model), torch.no_grad():

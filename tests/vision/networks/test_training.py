@@ -27,6 +27,10 @@ def test_the_small_network_learns_the_digits(cnn, digits):
     assert (cnn(digits.test.images).argmax(1) == digits.test.labels).float().mean() > 0.97
 
 
+def test_bytes_are_predicted_as_the_images_that_they_stand_for(cnn, digits):
+    assert vision.predict(cnn, digits.test.pixels).equal(vision.predict(cnn, digits.test.images))
+
+
 def test_resnet20_has_the_published_size():
     model = vision.ResNet20()
     assert sum(p.numel() for p in model.parameters()) == 269_722  # He et al.: 0.27 million

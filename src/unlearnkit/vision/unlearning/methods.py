@@ -106,7 +106,7 @@ def resolve(method: Method, settings: Mapping[str, Any]) -> Callable[..., nn.Mod
     asks = retain_keywords(function)
     if asks == ["retain"] and "retained" in keywords:
         keywords["retain"] = keywords.pop("retained")
-    if asks - keywords.keys():
+    if set(asks) - keywords.keys():
         raise ValueError(
             f"{name_of(method)} needs training images of the other classes. In Python, give them "
             "as retained=, a vision.Split."

@@ -143,14 +143,19 @@ def regrow_blocks(
             f"The lessons have the shape {tuple(lessons.shape[1:])}, and the images "
             f"{tuple(request.images.shape[1:])}. Resize the lessons."
         )
+
+    # 1. The blocks that are kept stop writing the class.
     cut = last_blocks(model, request.images, plan.blocks, request.head)[-1]
     secrets = _secrets(model, request, lessons, gone)
     _project(model, cut, secrets, gone, seed)
+
+    # 2. A copy of the model becomes the teacher, and the last blocks are drawn afresh.
     batch = round(min(BATCH, max(4, BATCH_WORK / cut.work[1])))
     disguised = math.ceil(plan.disguised * batch / BATCH)
     course = _teach(copy_of(model), cut, request, lessons, gone, batch, disguised, steps)
     _redraw(model, cut, gone, plan.keep)
 
+    # 3. The new blocks learn the classes that stay.
     head, descend = cut.head.of(model), _optimiser(model, cut, batch)
     mingling = Mingling(head, gone, disguised)
     for step, (x, answer, taught, old_places) in enumerate(course):
@@ -158,8 +163,8 @@ def regrow_blocks(
         # An answer is one lesson, and a map is one for each place, so the maps teach far faster.
         misfit = (_class_maps(places, head, gone) - taught).square().mean() / (taught.var() + 1e-12)
         loss = functional.cross_entropy(_answer(features, head, gone)[:, ~gone], answer[:, ~gone])
-        hidden = (old_places @ secrets.T).flatten(0, 1)
-        trace = readable(places.flatten(0, 1), hidden) + mingling(features, step)
+        old_maps = (old_places @ secrets.T).flatten(0, 1)
+        trace = readable(places.flatten(0, 1), old_maps) + mingling(features, step)
         descend(loss + imitation * misfit + blinding * trace, one_cycle((step + 0.5) / steps))
     seal_rows(model, gone.nonzero()[:, 0].tolist(), request.head, request.images, centre=True)
     return model
