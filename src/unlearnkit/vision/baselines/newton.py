@@ -65,7 +65,7 @@ def source_free(
     """
     head = request.head.of(model)
     features = head_inputs(model, head, request.images).cpu().double()  # Apple's MPS has no float64
-    weights = dict(head.named_parameters())
+    weights: PerWeight = dict(head.named_parameters())
     start = parameters_to_vector(weights.values()).detach().cpu().double()
 
     def loss(vector: Tensor) -> Tensor:
