@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
 from unlearnkit._core.progress import progress
-from unlearnkit.methods.copying import evaluating, trainable
+from unlearnkit.methods.copying import PerWeight, evaluating, trainable
 
 BATCH = 64  # images in a pass that only reads the model
 VALUES = 2**20  # and at most about so many values, since large images make large maps
@@ -32,9 +32,14 @@ def check_model(model: Any) -> nn.Module:
     return model
 
 
+def layers_of(model: nn.Module, kinds: Any) -> list[Any]:
+    """The parts of a model that are of some kinds."""
+    return [layer for layer in model.modules() if isinstance(layer, kinds)]
+
+
 def refuse_script(model: nn.Module, need: str) -> None:
     """Raise ``TypeError`` if any part of the model is TorchScript, whose layers cannot be seen."""
-    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+    if layers_of(model, torch.jit.ScriptModule):
         raise TypeError(
             f"{need}, and TorchScript hides a model's layers. Build the nn.Module that was traced "
             "or scripted, call its load_state_dict(scripted.state_dict()), and give that."
@@ -62,7 +67,10 @@ def sample_losses(output: Any, labels: Tensor) -> Tensor:
 
 
 def predict(model: nn.Module, images: Tensor) -> Tensor:
-    """The logits for any number of images, in evaluation mode. The model is left as it was."""
+    """The logits for any number of images, in evaluation mode. The model is left as it was.
+
+    The images are floats in [0, 1], or bytes from 0 to 255.
+    """
     if not isinstance(images, Tensor):
         raise TypeError(f"images must be one tensor; got a {type(images).__name__}.")
     with evaluating(model), torch.no_grad():
@@ -70,12 +78,16 @@ def predict(model: nn.Module, images: Tensor) -> Tensor:
         return torch.cat([logits(model, like(model, part)) for part in parts])
 
 
+def accuracy(model: nn.Module, images: Tensor, labels: Tensor | int) -> float:
+    """The share of the images for which the model's answer is their label."""
+    return (predict(model, images).argmax(dim=1).cpu() == labels).double().mean().item()
+
+
 def hooked(model: nn.Module, kinds: Any, hook: Callable[..., None]) -> ExitStack:
     """For a ``with`` block, call ``hook(layer, inputs, output)`` after each layer of some kinds."""
     hooks = ExitStack()
-    for layer in model.modules():
-        if isinstance(layer, kinds):
-            hooks.enter_context(layer.register_forward_hook(hook))
+    for layer in layers_of(model, kinds):
+        hooks.enter_context(layer.register_forward_hook(hook))
     return hooks
 
 
@@ -85,7 +97,8 @@ def in_batches(images: Tensor) -> tuple[Tensor, ...]:
 
 
 def like(model: nn.Module, images: Tensor) -> Tensor:
-    """The images on the model's device, and of its type."""
+    """The images on the model's device, and of its type. Bytes are pixels from 0 to 255."""
+    images = images / 255 if images.dtype == torch.uint8 else images
     weight = next((p for p in model.parameters() if p.is_floating_point()), images)
     return images.to(weight)
 
@@ -114,18 +127,18 @@ def one_pass(inputs: Tensor, labels: Tensor, size: int) -> Iterator[tuple[Tensor
         yield inputs[rows], labels[rows]
 
 
-def gradient(model: nn.Module, loss: Tensor) -> dict[str, Tensor]:
+def gradient(model: nn.Module, loss: Tensor) -> PerWeight:
     """The gradient for each trainable parameter, which is 0 for one that the loss does not use."""
     return slopes_of(trainable(model), loss)
 
 
-def slopes_of(weights: dict[str, nn.Parameter], loss: Tensor) -> dict[str, Tensor]:
+def slopes_of(weights: PerWeight, loss: Tensor) -> PerWeight:
     """The same, for some of a model's parameters."""
     values = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
     return dict(zip(weights, values, strict=True))
 
 
-def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
+def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> PerWeight:
     """The gradient of the mean cross-entropy over all the images."""
     total = {name: torch.zeros_like(value) for name, value in trainable(model).items()}
     for part, truth in zip(images.split(BATCH), labels.split(BATCH), strict=True):
@@ -135,7 +148,7 @@ def mean_gradient(model: nn.Module, images: Tensor, labels: Tensor) -> dict[str,
     return total
 
 
-def largest(scores: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+def largest(scores: PerWeight, share: float) -> PerWeight:
     """Mark the highest ``share`` of all the scores, whichever tensors they lie in."""
     everything = torch.cat([values.flatten() for values in scores.values()])
     below = len(everything) - max(1, round(share * len(everything)))
@@ -143,9 +156,7 @@ def largest(scores: dict[str, Tensor], share: float) -> dict[str, Tensor]:
     return {name: values > cut for name, values in scores.items()}
 
 
-def salient_weights(
-    model: nn.Module, inputs: Tensor, labels: Tensor, share: float
-) -> dict[str, Tensor]:
+def salient_weights(model: nn.Module, inputs: Tensor, labels: Tensor, share: float) -> PerWeight:
     """SalUn's mask (Fan et al., 2024): the ``share`` of the weights with the largest gradient."""
     slopes = mean_gradient(model, inputs, labels)
     return largest({name: slope.abs() for name, slope in slopes.items()}, share)
@@ -162,7 +173,7 @@ class Descent:
         self.weights, self.learning_rate = trainable(model), learning_rate
         self.velocity = {name: torch.zeros_like(value) for name, value in self.weights.items()}
 
-    def step(self, loss: Tensor, mask: dict[str, Tensor] | None = None) -> None:
+    def step(self, loss: Tensor, mask: PerWeight | None = None) -> None:
         """Move the weights down the loss. A gradient that is masked whole is never computed."""
         wanted = {n: w for n, w in self.weights.items() if mask is None or mask[n].any()}
         slopes = slopes_of(wanted, loss) if wanted else {}

@@ -1,23 +1,25 @@
 """The diagonal of the Hessian, by Hutchinson's estimate: PrivacyCD's second-order baseline."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, SEED
-from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, parameters_of, sized
+from unlearnkit._core.checks import Count, Seed, validated
+from unlearnkit.methods.copying import PerWeight
+from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
+from unlearnkit.methods.per_sample import Batch
 
 
+@validated
 def hessian_diagonal(
     model: nn.Module,
-    batches: Iterable[Sequence[Any]],
+    batches: Iterable[Batch],
     loss: Loss,
     *,
-    probes: int = 20,
-    seed: int = 0,
-) -> dict[str, Tensor]:
+    probes: Count = 20,
+    seed: Seed = 0,
+) -> PerWeight:
     """Estimate the second derivative of the mean loss in each parameter.
 
     For a vector z of random signs, z ⊙ Hz has the diagonal of the Hessian H as its mean, and Hz
@@ -36,11 +38,9 @@ def hessian_diagonal(
     Returns:
         For each trainable parameter's name, a tensor of its shape.
     """
-    COUNT.check("probes", probes)
-    SEED.check("seed", seed)
-    parameters, generator = parameters_of(model), torch.Generator().manual_seed(int(seed))
+    generator = torch.Generator().manual_seed(int(seed))
     samples = 0
-    with differentiating(model):
+    with differentiating(model) as parameters:
         totals = {name: torch.zeros_like(p) for name, p in parameters.items()}
         for size, batch in sized(batches):
             samples += size

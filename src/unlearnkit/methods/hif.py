@@ -7,20 +7,21 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
-from unlearnkit.methods.copying import Model, copy_of
+from unlearnkit._core.checks import FRACTION, POSITIVE, Count, NonNegative, Share, validated
+from unlearnkit.methods.copying import Model, PerWeight, copy_of, trainable
+
+Importance = Mapping[str, Tensor]  # for each parameter's name, a tensor of its shape
 
 # The best of the paper's grid for Math2 at 5%, as found by benchmarks/students/tune_hif.py.
 ALPHA = 2.0
 STRENGTH = 0.8
 BETA = 0.02
-_NON_NEGATIVE = Range(0)
 
 
 def hif(
     model: Model,
-    forget_importance: Mapping[str, Tensor],
-    retain_importance: Mapping[str, Tensor],
+    forget_importance: Importance,
+    retain_importance: Importance,
     *,
     alpha: float = ALPHA,
     strength: float = STRENGTH,
@@ -69,36 +70,33 @@ def check_settings(alpha: float, strength: float, beta: float) -> None:
     FRACTION.check("beta", beta)
 
 
-def check_importances(model: nn.Module, **importances: Mapping[str, Tensor]) -> None:
+def check_importances(model: nn.Module, **importances: Importance) -> None:
     """Raise unless both importances fit the model. The keywords name them in the message."""
     for argument, importance in importances.items():
-        _check_importance(argument, importance, model)
+        if fault := _fault(importance, model):
+            raise ValueError(f"{argument} {fault}. Compute it with fisher_diagonal on this model.")
     if len({frozenset(importance) for importance in importances.values()}) > 1:
         raise ValueError("The two importances name different parameters. Use one model for both.")
 
 
-def _check_importance(argument: str, importance: Mapping[str, Tensor], model: nn.Module) -> None:
+def _fault(importance: Importance, model: nn.Module) -> str | None:
     parameters = dict(model.named_parameters())
-    remedy = "Compute it with fisher_diagonal on this model."
     if not importance:
-        raise ValueError(f"{argument} is empty. {remedy}")
-    for name, parameter in parameters.items():
-        if parameter.requires_grad and name not in importance:
-            raise ValueError(f"{argument} has no entry for {name!r}. {remedy}")
+        return "is empty"
+    if missing := trainable(model).keys() - importance.keys():
+        return f"has no entry for {min(missing)!r}"
     for name, values in importance.items():
         if name not in parameters:
-            raise ValueError(f"{argument} names {name!r}, which the model lacks. {remedy}")
-        if values.shape != parameters[name].shape:
-            raise ValueError(
-                f"{argument}[{name!r}] has shape {tuple(values.shape)}, but the parameter has "
-                f"{tuple(parameters[name].shape)}. {remedy}"
-            )
+            return f"names {name!r}, which the model lacks"
+        if values.shape != (shape := parameters[name].shape):
+            return f"has shape {tuple(values.shape)} for {name!r}, whose own is {tuple(shape)}"
         low, high = values.detach().aminmax() if values.numel() else (0, 0)
         if not 0 <= float(low) <= float(high) < math.inf:
-            raise ValueError(f"{argument}[{name!r}] is negative, NaN or infinite. {remedy}")
+            return f"is negative, NaN or infinite for {name!r}"
+    return None
 
 
-def layers(importance: Mapping[str, Tensor]) -> dict[str, list[str]]:
+def layers(importance: Importance) -> dict[str, list[str]]:
     """Group parameter names by the module that owns them, weight and bias together."""
     groups = defaultdict(list)
     for name in importance:
@@ -106,12 +104,12 @@ def layers(importance: Mapping[str, Tensor]) -> dict[str, list[str]]:
     return dict(groups)
 
 
-def smooth(importance: Mapping[str, Tensor], beta: float) -> dict[str, Tensor]:
+@validated
+def smooth(importance: Importance, beta: Share) -> PerWeight:
     """Move each importance a fraction ``beta`` of the way to its layer's mean (eqs. 2 and 3).
 
     A layer is the module that owns the parameters, weight and bias together.
     """
-    FRACTION.check("beta", beta)
     smoothed = {}
     for names in layers(importance).values():
         size = sum(importance[name].numel() for name in names)
@@ -121,7 +119,10 @@ def smooth(importance: Mapping[str, Tensor], beta: float) -> dict[str, Tensor]:
     return smoothed
 
 
-def shrinkage_risk(beta: float, *, spread: float, noise_variance: float, size: int) -> float:
+@validated
+def shrinkage_risk(
+    beta: NonNegative, *, spread: NonNegative, noise_variance: NonNegative, size: Count
+) -> float:
     """Compute the expected total squared error of a layer's smoothed importances.
 
     This is β²S + σ²[1 + (p − 1)(1 − β)²], for uncorrelated noise with mean 0. It departs from
@@ -133,22 +134,14 @@ def shrinkage_risk(beta: float, *, spread: float, noise_variance: float, size: i
         noise_variance: σ², the variance of each estimate's noise.
         size: p, the number of parameters in the layer.
     """
-    _NON_NEGATIVE.check("beta", beta)
-    _check_layer(spread, noise_variance, size)
     return beta**2 * spread + noise_variance * (1 + (size - 1) * (1 - beta) ** 2)
 
 
-def optimal_beta(*, spread: float, noise_variance: float, size: int) -> float:
+@validated
+def optimal_beta(*, spread: NonNegative, noise_variance: NonNegative, size: Count) -> float:
     """Compute β* = (p − 1)σ² / (S + (p − 1)σ²), at which :func:`shrinkage_risk` is least.
 
     Each β between 0 and 2β* beats no smoothing. With no noise to remove, the answer is 0.
     """
-    _check_layer(spread, noise_variance, size)
     removable = (size - 1) * noise_variance
     return removable / (spread + removable) if removable else 0.0
-
-
-def _check_layer(spread: float, noise_variance: float, size: int) -> None:
-    _NON_NEGATIVE.check("spread", spread)
-    _NON_NEGATIVE.check("noise_variance", noise_variance)
-    COUNT.check("size", size)

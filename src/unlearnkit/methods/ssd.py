@@ -1,26 +1,27 @@
 """Selective Synaptic Dampening (Foster, Schoepf and Brintrup, 2024), from which HIF descends."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import POSITIVE, Range
+from unlearnkit._core.checks import NonNegative, Positive, validated
 from unlearnkit.methods.classifier import one_pass, sample_losses
-from unlearnkit.methods.copying import Model, copy_of
-from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, parameters_of, sized
-from unlearnkit.methods.hif import check_importances
+from unlearnkit.methods.copying import Model, PerWeight, copy_of
+from unlearnkit.methods.fisher import Loss, differentiating, gradients, losses, sized
+from unlearnkit.methods.hif import Importance, check_importances
+from unlearnkit.methods.per_sample import Batch
 
 
+@validated
 def ssd(
     model: Model,
-    forget_importance: Mapping[str, Tensor],
-    full_importance: Mapping[str, Tensor],
+    forget_importance: Importance,
+    full_importance: Importance,
     *,
-    alpha: float = 10.0,
-    dampening: float = 1.0,
+    alpha: Positive = 10.0,
+    dampening: NonNegative = 1.0,
 ) -> Model:
     """Shrink each parameter that is specialised to the forget set, by how specialised it is.
 
@@ -45,8 +46,6 @@ def ssd(
     Warns:
         UserWarning: The edit's size, Σ I_full·Δθ², is over 5% of that of zeroing every parameter.
     """
-    POSITIVE.check("alpha", alpha)
-    Range(0).check("dampening", dampening)
     check_importances(model, forget_importance=forget_importance, full_importance=full_importance)
     unlearned = copy_of(model)
     parameters = dict(unlearned.named_parameters())
@@ -61,7 +60,7 @@ def ssd(
         warnings.warn(
             f"ssd took away {lost / whole:.0%} of what matters to the whole training set, which "
             "can wreck a model. Raise alpha, and measure the accuracy on the retained data.",
-            stacklevel=2,
+            stacklevel=3,
         )
     return unlearned
 
@@ -79,17 +78,15 @@ def dampen(
     model.load_state_dict(ssd(model, part, whole, **settings).state_dict())
 
 
-def batch_importance(
-    model: nn.Module, batches: Iterable[Sequence[Any]], loss: Loss
-) -> dict[str, Tensor]:
+def batch_importance(model: nn.Module, batches: Iterable[Batch], loss: Loss) -> PerWeight:
     """Compute the square of each batch's mean gradient, averaged over the batches.
 
     This is what the code of SSD's authors takes for the Fisher diagonal. It depends on how the
     samples are batched, and equals :func:`fisher_diagonal`, whose arguments it takes, only for
     batches of one.
     """
-    parameters, count = parameters_of(model), 0
-    with differentiating(model):
+    count = 0
+    with differentiating(model) as parameters:
         totals = {name: torch.zeros_like(p) for name, p in parameters.items()}
         for _, batch in sized(batches):
             count += 1

@@ -8,8 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from unlearnkit._core.checks import COUNT, by_name, require_extra
-from unlearnkit.methods.classifier import check_model
+from unlearnkit._core.checks import Count, by_name, require_extra, validated
 
 require_extra("vision", "cloudpickle", "joblib", "pandas", "sklearn")
 
@@ -17,20 +16,20 @@ import pandas as pd
 from torch import Tensor, nn
 
 from unlearnkit import experiments
-from unlearnkit.experiments.calling import Method, name_of, takes
+from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.tables import latex, summary
 from unlearnkit.experiments.trials import ENDS, Trials, grid
 from unlearnkit.experiments.verdicts import Evidence
-from unlearnkit.methods.classifier import NotForgottenWarning
+from unlearnkit.methods.classifier import NotForgottenWarning, check_model
 from unlearnkit.vision.auditing import SAMPLE, Attacker, evidence_of
 from unlearnkit.vision.data.datasets import PUBLISHED, is_published
-from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
+from unlearnkit.vision.data.images import ImageData, Label, Labels, Split, check_data
 from unlearnkit.vision.metrics import MEASURES, Yardstick, gap, outcome
 from unlearnkit.vision.networks.fitting import Schedule
 from unlearnkit.vision.networks.storage import BUILDERS, SHIPPED, pretrained
 from unlearnkit.vision.networks.training import Builder, check_device, choose_architecture, train
-from unlearnkit.vision.unlearning.methods import CONTROLS, METHODS, WITH_RETAINED, forget, resolve
+from unlearnkit.vision.unlearning.methods import CONTROLS, METHODS, forget, resolve, retain_keywords
 from unlearnkit.vision.unlearning.repainting import cannot_paint
 
 __all__ = ["Runner", "grid", "latex", "summary"]  # the engine's, which vision offers too
@@ -61,7 +60,7 @@ class Experiment(experiments.Experiment):
     """The data, and the classes to forget."""
 
     METHODS = METHODS
-    CONTROLS = tuple(CONTROLS)
+    CONTROLS = CONTROLS
     COLUMNS = (*MEASURES, "gap", "forget_test", "seconds", "outcome")
 
     @cached_property
@@ -77,16 +76,18 @@ class Experiment(experiments.Experiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        resolve(method, dict.fromkeys(_asks(method)) | dict(settings))
+        resolve(method, dict.fromkeys(retain_keywords(method)) | dict(settings))
         return dict(settings)
 
     def needs_retain(self, method: Method) -> bool:
         if method == "regrow":  # which learns from stand-ins, if it can make any
             return bool(cannot_paint(self.original, self.yardstick.classes))
-        return bool(_asks(method))
+        return bool(retain_keywords(method))
 
     def apply(self, method: Method, **settings: Any) -> tuple[nn.Module, float]:
-        retained = {name: self._retained() for name in _asks(method) if name not in settings}
+        retained = {
+            name: self._retained() for name in retain_keywords(method) if name not in settings
+        }
         settings = {"seed": self.seed} | retained | settings
         if method == "regrow" and self.needs_retain(method) and "lessons" not in settings:
             settings["lessons"] = self._retained().sample(LESSONS, self.seed).images
@@ -108,9 +109,8 @@ class Experiment(experiments.Experiment):
         """
         trials = self.checked(methods, one_each=True)
         table = self._audited(trials, partial(self._evidence, sample))
-        marks = [method == "retrain" or self.needs_retain(method) for method, _ in trials]
-        is_marked = any(self.needs_retain(method) for method, _ in trials)
-        return table.assign(retain_data=marks) if is_marked else table
+        marks = [self.needs_retain(method) for method, _ in trials]
+        return table.assign(retain_data=(table.index == "retrain") | marks) if any(marks) else table
 
     def evidence(self, method: Method, **settings: Any) -> Evidence:
         return self._evidence(SAMPLE, method, **settings)
@@ -141,24 +141,19 @@ class Experiment(experiments.Experiment):
         return {}
 
 
-def _asks(method: Method) -> list[str]:
-    """The keywords by which a method asks for retained images."""
-    function = method if callable(method) else WITH_RETAINED.get(method, method)
-    return [name for name in ("retained", "retain") if takes(function, name)]
-
-
 def method_names(methods: str | Iterable[str]) -> list[str]:
     """Checked names, from a list or from text such as ``"ga, bs"`` or ``"all"``."""
     return [name_of(method) for method, _ in Experiment.checked(methods, one_each=True)]
 
 
+@validated
 def prepare(
     data: ImageData,
-    label: Label | Iterable[Label] = 2,
+    label: Labels = 2,
     *,
     architecture: str | Builder = "auto",
-    forget_size: int | None = 256,
-    sample: int | None = 2000,
+    forget_size: Count | None = 256,
+    sample: Count | None = 2000,
     schedule: str | Schedule = "short",
     seed: int = 0,
     device: str = "cpu",
@@ -181,8 +176,6 @@ def prepare(
         retrained: Likewise, without the class. If you give only one of the two, give its
             ``architecture`` too.
     """
-    COUNT.check("forget_size", 1 if forget_size is None else forget_size)
-    COUNT.check("sample", 1 if sample is None else sample)
     check_device(device)
     without = check_data(data).indices(label)
     images, labels = data.forget_set(without, forget_size, seed=seed)
@@ -218,7 +211,7 @@ def sweep(
     data: ImageData | Iterable[ImageData],
     trials: Trials,
     *,
-    labels: Label | Iterable[Label] = (2,),
+    labels: Labels = (2,),
     seeds: Iterable[int] = range(3),
     architecture: str | Builder = "auto",
     runner: Runner | None = None,

@@ -1,24 +1,24 @@
 """The measures of class unlearning, as percentages, and which images it moves."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import FRACTION, require_extra
+from unlearnkit._core.checks import Share, require_extra, validated
 from unlearnkit._core.checksums import checksum
-from unlearnkit._core.progress import progress
 from unlearnkit.methods.classifier import FORGOTTEN, predict
 from unlearnkit.methods.last_layer import (
+    as_last_layer,
     head_inputs,
     head_logits,
-    last_layer_of,
+    locate_head,
     pool,
     require_head,
 )
-from unlearnkit.vision.data.images import ImageData, Label, Split, check_data
+from unlearnkit.vision.data.images import ImageData, Labels, Split, check_data
 
 MEASURES = ("ua", "ra", "ta", "mia")
 DAMAGED, WRECKED = 2.0, 20.0  # points of test accuracy lost
@@ -43,7 +43,7 @@ class Yardstick:
     def __init__(
         self,
         data: ImageData,
-        labels: Label | Iterable[Label],
+        labels: Labels,
         original: nn.Module,
         *,
         sample: int | None = None,
@@ -77,14 +77,14 @@ class Yardstick:
         - ``mia``: the forgotten training images that an attack calls non-members. Higher is better.
         - ``forget_test``: accuracy on the forgotten classes' test images. Lower is better.
         """
-        scores, confidence = {}, {}
-        for name, outputs in self._logits(self._quickest(model)).items():
+        model, scores, confidence = self._quickest(model), {}, {}
+        for name, split in self.splits.items():
+            outputs, truth = predict(model, split.pixels).cpu(), split.labels
             if outputs.shape[1] != self.classes:
                 raise ValueError(
                     f"The model has {outputs.shape[1]} outputs, and the data {self.classes} "
                     "classes. Use the data that the model was trained on."
                 )
-            truth = self.splits[name].labels
             confidence[name] = outputs.double().softmax(dim=1).gather(1, truth[:, None])[:, 0]
             if confidence[name].isnan().any():
                 raise FloatingPointError("The model predicts NaN. Lower its learning_rate.")
@@ -94,27 +94,21 @@ class Yardstick:
 
     def _quickest(self, model: nn.Module) -> nn.Module:
         """The model. If it is the original below its last layer, no image runs through again."""
-        seen = last_layer_of(model, self._probe)
-        if seen is None:
+        head = locate_head(model, self._probe[:1])
+        if not head.exact:
             return model
-        name, view = seen
-        below = [t for key, t in model.state_dict().items() if key.rpartition(".")[0] != name]
+        view = as_last_layer(model, head.of(model))
+        below = [t for key, t in model.state_dict().items() if key.rpartition(".")[0] != head.name]
         body = checksum(*below, view.features(self._probe))  # the second tells of other code
         if self._known and body not in self._known:
             return model
         view.features.known = self._known.setdefault(body, {})
         return view
 
-    def _logits(self, model: nn.Module) -> dict[str, Tensor]:
-        found = {}
-        for name, split in self.splits.items():
-            parts = progress(split.pixels.split(256), "Measuring")
-            found[name] = torch.cat([predict(model, part / 255).cpu() for part in parts])
-        return found
 
-
+@validated
 def mia(
-    members: Tensor, strangers: Tensor, forgotten: Tensor, *, seed: int = 0, prior: float = PRIOR
+    members: Tensor, strangers: Tensor, forgotten: Tensor, *, seed: int = 0, prior: Share = PRIOR
 ) -> float:
     """The percentage of forgotten images that a membership attack calls non-members.
 
@@ -128,7 +122,6 @@ def mia(
     """
     from sklearn.svm import SVC
 
-    FRACTION.check("prior", prior)
     count, draw = min(len(members), len(strangers)), torch.Generator().manual_seed(seed)
     high, low = (
         each[torch.randperm(len(each), generator=draw)[:count]] for each in (members, strangers)

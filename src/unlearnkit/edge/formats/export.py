@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, require_extra
+from unlearnkit._core.checks import Count, require_extra, validated
 from unlearnkit._core.files import write_atomically
 from unlearnkit.methods.classifier import in_batches, logits, predict
 from unlearnkit.methods.copying import copy_of
 from unlearnkit.methods.forget_set import check_images
-from unlearnkit.methods.last_layer import find_head, is_multi_label
+from unlearnkit.methods.last_layer import is_multi_label, locate_head
 from unlearnkit.vision.networks.storage import card_of, notes_of
 
 TOLERANCE = 1e-3  # of a probability, in float
@@ -42,12 +42,12 @@ class OnnxModel(nn.Module):
         return torch.from_numpy(self.session.run(["logits"], feed)[0])
 
 
-def start_session(content: bytes, name: object, threads: int | None) -> Any:
+@validated
+def start_session(content: bytes, name: object, threads: Count | None) -> Any:
     """ONNX Runtime's session for a file's content, on the CPU."""
     require_extra("onnx", "onnxruntime")
     import onnxruntime
 
-    COUNT.check("threads", 1 if threads is None else threads)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads or 0, 3
     try:
@@ -91,7 +91,7 @@ def export_onnx(
         with _quietly():
             _trace(model, images, draft)
             if int8:
-                _quantise(draft, images, spare_last=find_head(model, images) is not None)
+                _quantise(draft, images, spare_last=locate_head(model, images).name is not None)
         got = predict(OnnxModel(draft, threads=torch.get_num_threads()), images).softmax(dim=1)
         agreement = (got.argmax(dim=1) == expected.argmax(dim=1)).double().mean().item()
         difference = (got - expected).abs().max().item()

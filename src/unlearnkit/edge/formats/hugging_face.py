@@ -12,13 +12,14 @@ from unlearnkit.edge.formats.base import ModelFile
 from unlearnkit.edge.formats.preprocessing import (
     CONFIG,
     PROCESSORS,
+    Known,
     Processor,
     config_facts,
     dressed,
     has_processor,
     with_size,
 )
-from unlearnkit.methods.classifier import predict
+from unlearnkit.methods.classifier import layers_of, predict
 from unlearnkit.methods.copying import copy_of, seeded
 from unlearnkit.vision.networks.storage import require_card
 
@@ -26,7 +27,7 @@ NAMES = (CONFIG, "model.safetensors")
 FORGOTTEN = "unlearnkit_forgotten"  # the key in config.json
 
 
-def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
+def open_hugging_face(source: str, given: Known) -> ModelFile:
     """A folder, or a name on the Hub. No code that comes with the model is run."""
     require_extra("vit", "transformers")
     from transformers.utils import cached_file
@@ -49,7 +50,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
 
     config, dtype = network.config, network.dtype
     channels = getattr(config, "num_channels", 3)
-    facts: dict[str, Any] = {"forgotten": getattr(config, FORGOTTEN, [])}
+    facts: Known = {"forgotten": getattr(config, FORGOTTEN, [])}
     if isinstance(side := getattr(config, "image_size", None), int):
         facts["image_shape"] = (channels, side, side)
     facts |= stated
@@ -58,7 +59,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
     if any(map(has_processor, processors)):
         facts |= Processor(source, channels).facts()
     model = dressed(network.float(), with_size(facts | given, channels, source), source)
-    if any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules()):
+    if layers_of(network, nn.BatchNorm2d):
         model.normalise.register_forward_hook(_channels_last)
     kept = [file.read_bytes() for file in processors]
     names = NAMES + tuple(file.name for file in processors)
@@ -83,8 +84,7 @@ def open_hugging_face(source: str, given: dict[str, Any]) -> ModelFile:
             return predict(written, model.prepare(images)).float()
 
     sources = tuple(filter(Path.is_file, folder.iterdir()))
-    threshold = 0.0 if model.multi_label else None
-    return ModelFile(model, sources, pack, names, run=run, threshold=threshold)
+    return ModelFile(model, sources, pack, names, run=run)
 
 
 def _load(source: str) -> Any:

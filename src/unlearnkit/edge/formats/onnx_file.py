@@ -30,6 +30,7 @@ from unlearnkit.edge.formats.onnx_graph import (
 from unlearnkit.edge.formats.preprocessing import (
     CONFIG,
     PROCESSORS,
+    Known,
     Processor,
     config_facts,
     dressed,
@@ -97,7 +98,7 @@ class _Runner:
         return torch.cat([torch.tensor(self([name], x)[0])[: len(x)].float() for x in parts])
 
 
-def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
+def open_onnx(path: Path, given: Known) -> ModelFile:
     """A file with one input, of pictures, that ends in a linear layer of floats."""
     try:
         proto = onnx.load(path)
@@ -133,6 +134,9 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
     network = LastLayer(Features(features), head)
     _check(network, probe, runner.each(ending.logits, probe), path)
     model = dressed(network, {"classes": list(map(str, range(head.out_features)))} | facts, path)
+    sigmoid = ending.activation == "Sigmoid"
+    model.multi_label |= sigmoid
+    model.rectified = bool(ending.activation) and not sigmoid
 
     def pack(edited: Any) -> list[bytes]:
         new = deepcopy(proto)
@@ -148,13 +152,10 @@ def open_onnx(path: Path, given: dict[str, Any]) -> ModelFile:
 
     def run(contents: list[bytes], images: Tensor) -> Tensor:
         written = _Runner(onnx.load_from_string(contents[0]), [], path)
-        return written.each(ending.output, model.prepare(images)).flatten(1)
+        outputs = written.each(ending.output, model.prepare(images)).flatten(1)
+        return outputs.logit() if sigmoid else outputs
 
-    sigmoid = ending.activation == "Sigmoid"
-    model.multi_label |= sigmoid
-    model.rectified = bool(ending.activation) and not sigmoid
-    threshold = 0.5 if sigmoid else 0.0 if model.multi_label else None
-    return ModelFile(model, (path,), pack, suffix=".onnx", run=run, threshold=threshold)
+    return ModelFile(model, (path,), pack, suffix=".onnx", run=run)
 
 
 def _head(
@@ -197,11 +198,11 @@ def _check(network: Any, probe: Tensor, theirs: Tensor, path: Path) -> None:
 
 def _facts(
     runner: _Runner,
-    beside: dict[str, Any],
-    stated: dict[str, Any],
-    given: dict[str, Any],
+    beside: Known,
+    stated: Known,
+    given: Known,
     path: Path,
-) -> dict[str, Any]:
+) -> Known:
     """All that is known. The user overrules the file, which overrules the files beside it."""
     channels = runner.shape[0] or 3
     facts = dict(beside)
@@ -226,10 +227,10 @@ def _facts(
     return with_size(facts, channels, path)
 
 
-def _stated(proto: onnx.ModelProto) -> dict[str, Any]:
+def _stated(proto: onnx.ModelProto) -> Known:
     """What the file's metadata says of the model. Each later source overrules the earlier."""
     notes = {each.key.lower(): each.value for each in proto.metadata_props}
-    facts: dict[str, Any] = {}
+    facts: Known = {}
     if pixels := notes.get("image.bitmappixelformat"):
         facts["bgr"] = pixels.lower().startswith("bgr")
     if span := notes.get("image.nominalpixelrange"):

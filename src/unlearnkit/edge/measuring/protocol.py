@@ -17,9 +17,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import Count, validated
 from unlearnkit._core.progress import progress
-from unlearnkit.edge.measuring.meters import Meter, NotMeasuredError, find_meter
+from unlearnkit.edge.measuring.meters import Meter, NotMeasuredError, find_meter, system_text
 
 NOT_MEASURED = "not measured"
 REPORT_VERSION = 1
@@ -75,15 +75,15 @@ def _reported(values: dict[str, Any]) -> dict[str, Any]:
 
 def machine() -> str:
     """This machine's board or processor, as a label for figures and reports."""
-    board = _text("/proc/device-tree/model").strip("\0\n ")
-    processor = re.search(r"^model name\s*: (.+)", _text("/proc/cpuinfo"), re.MULTILINE)
+    board = system_text("/proc/device-tree/model")
+    processor = re.search(r"^model name\s*: (.+)", system_text("/proc/cpuinfo"), re.MULTILINE)
     name = board or (processor[1] if processor else platform.processor() or platform.system())
     return f"{name} ({platform.machine()}), {os.cpu_count()} cores"
 
 
 def own_peak_mb() -> float | None:
     """This process's peak memory. Linux's ``ru_maxrss`` would count its parent's too."""
-    if peak := re.search(r"^VmHWM:\s*(\d+) kB", _text("/proc/self/status"), re.MULTILINE):
+    if peak := re.search(r"^VmHWM:\s*(\d+) kB", system_text("/proc/self/status"), re.MULTILINE):
         return int(peak[1]) * 1024 / 1e6
     if sys.platform == "win32":
         return None
@@ -97,19 +97,12 @@ def megabytes(maxrss: int) -> float:
     return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def thread_limit(threads: int | None) -> dict[str, str]:
+@validated
+def thread_limit(threads: Count | None) -> dict[str, str]:
     """The environment that holds torch and NumPy to this many threads, if set before they load."""
     if threads is None:
         return {}
-    COUNT.check("threads", threads)
     return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
-
-
-def _text(path: str) -> str:
-    try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 @dataclass(frozen=True)
@@ -180,10 +173,11 @@ class Measurement:
         return {name: [] if None in each else each for name, each in values.items()}
 
 
+@validated
 def measure(
     command: Sequence[str | Path],
     *,
-    runs: int = 5,
+    runs: Count = 5,
     threads: int | None = None,
     meter: str | Path | Meter = "auto",
     allow: Collection[int] = (0,),
@@ -205,7 +199,6 @@ def measure(
     words = [str(word) for word in command]
     if shutil.which(words[0]) is None:
         raise FileNotFoundError(f"There is no program {words[0]!r}. Give its path, or install it.")
-    COUNT.check("runs", runs)
     environment, source = os.environ | thread_limit(threads), find_meter(meter)
     costs = []
     for _ in progress(range(runs), "Measuring", unit="run"):

@@ -12,10 +12,10 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from unlearnkit._core.checks import COUNT, POSITIVE, Range
+from unlearnkit._core.checks import Count, NonNegative, Positive, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.methods import classifier
-from unlearnkit.methods.copying import trainable
+from unlearnkit.methods.copying import PerWeight, trainable
 from unlearnkit.methods.forget_set import ForgetSet
 from unlearnkit.methods.last_layer import head_inputs, pool
 
@@ -23,16 +23,16 @@ MEMORY_LIMIT = 2**28  # numbers in IU's V
 RANK = 32  # rows of SFU's
 
 
+@validated
 def influence(
     model: nn.Module,
     request: ForgetSet,
     *,
-    learning_rate: float,
-    damping: float = 1.0,
-    samples: int = 128,
+    learning_rate: NonNegative,
+    damping: Positive = 1.0,
+    samples: Count = 128,
 ) -> nn.Module:
     """IU (Jia et al., 2023): H is the empirical Fisher matrix of up to ``samples`` images, + λI."""
-    _check(learning_rate, damping, samples)
     images, labels = request.images, request.labels
     weights = trainable(model)
     size = sum(weight.numel() for weight in weights.values())
@@ -49,23 +49,23 @@ def influence(
     return model
 
 
+@validated
 def source_free(
     model: nn.Module,
     request: ForgetSet,
     *,
-    learning_rate: float,
-    damping: float = 1.0,
-    samples: int = 2000,
+    learning_rate: NonNegative,
+    damping: Positive = 1.0,
+    samples: Count = 2000,
 ) -> nn.Module:
     """SFU (Ahmed et al., 2025), on the last layer, in which any classifier is linear.
 
     H is fitted to the changes of the forget loss under ``samples`` pairs of perturbations.
     ``damping`` is in units of H's mean eigenvalue. The paper's final noise is left out.
     """
-    _check(learning_rate, damping, samples)
     head = request.head.of(model)
     features = head_inputs(model, head, request.images).cpu().double()  # Apple's MPS has no float64
-    weights = dict(head.named_parameters())
+    weights: PerWeight = dict(head.named_parameters())
     start = parameters_to_vector(weights.values()).detach().cpu().double()
 
     def loss(vector: Tensor) -> Tensor:
@@ -114,19 +114,13 @@ def solve(factor: Tensor, damping: float, vector: Tensor) -> Tensor:
     return (vector - factor.T @ inner) / damping
 
 
-def _check(learning_rate: float, damping: float, samples: int) -> None:
-    Range(0).check("learning_rate", learning_rate)
-    POSITIVE.check("damping", damping)
-    COUNT.check("samples", samples)
-
-
-def _split(vector: Tensor, weights: dict[str, nn.Parameter]) -> dict[str, Tensor]:
+def _split(vector: Tensor, weights: PerWeight) -> PerWeight:
     """Cut a vector into the shapes of these parameters."""
     parts = vector.split([weight.numel() for weight in weights.values()])
     return {name: part.view(weights[name].shape) for name, part in zip(weights, parts, strict=True)}
 
 
 @torch.no_grad()
-def _add(weights: dict[str, nn.Parameter], step: Tensor) -> None:
+def _add(weights: PerWeight, step: Tensor) -> None:
     for name, part in _split(step, weights).items():
         weights[name].add_(part.to(weights[name]))

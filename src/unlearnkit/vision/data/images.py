@@ -8,11 +8,13 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit._core.checks import Count, Seed, validated
 from unlearnkit._core.text import tidy
 
 Label = int | str
 """A class, by its index or its name."""
+Labels = Label | Iterable[Label]
+"""One class, or several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +57,11 @@ class Split:
         """For each image, whether its class is one of ``labels``."""
         return torch.isin(self.labels, torch.tensor(list(labels), dtype=torch.int64))
 
-    def sample(self, size: int | None, seed: int = 0) -> "Split":
+    @validated
+    def sample(self, size: Count | None, seed: Seed = 0) -> "Split":
         """``size`` images drawn without replacement; all, if ``size`` is ``None`` or too large."""
-        SEED.check("seed", seed)
         if size is None:
             return self
-        COUNT.check("size", size)
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
         return self[order[:size]]
 
@@ -97,12 +98,12 @@ class ImageData:
             f"and {len(self.test):,} test images of {shape})"
         )
 
-    def indices(self, labels: Label | Iterable[Label] | None) -> list[int]:
+    def indices(self, labels: Labels | None) -> list[int]:
         """The sorted indices of one class or several, each given by its index or name."""
         return class_indices(self.classes, labels)
 
     def forget_set(
-        self, labels: Label | Iterable[Label], size: int | None = None, *, seed: int = 0
+        self, labels: Labels, size: int | None = None, *, seed: int = 0
     ) -> tuple[Tensor, Tensor]:
         """The training images of these classes, or ``size`` of them, and their labels."""
         chosen = self.train[self.train.among(self.indices(labels))].sample(size, seed)
@@ -131,7 +132,7 @@ def hold_out(everything: Split) -> tuple[Split, Split]:
     return shuffled[~test], shuffled[test]
 
 
-def class_indices(classes: tuple[str, ...], labels: Label | Iterable[Label] | None) -> list[int]:
+def class_indices(classes: tuple[str, ...], labels: Labels | None) -> list[int]:
     """The sorted indices of ``labels``."""
     if labels is None:
         return []
