@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unlearnkit._core.checks import SEED, Range
+from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit.experiments.attacks import Floats
 from unlearnkit.experiments.calibrated import calibrated
 from unlearnkit.experiments.jobs import Runner
@@ -21,6 +21,7 @@ LEARNED = 0.85  # the share of the retained rows that each reference learns
 SUSPECTS = 5
 
 
+@validated
 def audit(
     models: Mapping[str, Any],
     forget: Any,
@@ -29,7 +30,7 @@ def audit(
     *,
     train: Train,
     references: int = 8,
-    seed: int = 0,
+    seed: Seed = 0,
     runner: Runner | None = None,
 ) -> pd.DataFrame:
     """Test whether some delivered models still remember the rows that they were to forget.
@@ -63,7 +64,6 @@ def audit(
         - ``suspects``: the five forget rows that look most remembered, by their index or place.
         - ``references``: the references' own lifts.
     """
-    SEED.check("seed", seed)
     Range(4, whole=True).check("references", references)
     if not isinstance(models, Mapping) or not models:
         raise TypeError('models must be a dict that names each model, as {"delivered": model}.')

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 from torch import Tensor
 
-from unlearnkit._core.checks import SEED, Range
+from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit._core.checksums import checksum
 
 SHARE = Range(0, 1, strict=True)
@@ -98,9 +98,9 @@ def _joined(one: Any, other: Any) -> Any:
     return [*one, *other] if isinstance(one, list | tuple) else np.concatenate([one, other])
 
 
-def some_rows(rows: Tensor, share: float, seed: int) -> Tensor:
+@validated
+def some_rows(rows: Tensor, share: float, seed: Seed) -> Tensor:
     """That share of the rows, at random, and at least one."""
-    SEED.check("seed", seed)
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))
     return rows[order[: max(1, round(share * len(rows)))]].sort().values
 

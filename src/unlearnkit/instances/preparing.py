@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearnkit import experiments
-from unlearnkit._core.checks import SEED, Range
+from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit.experiments.attacks import memberships
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Trials
@@ -29,11 +29,12 @@ from unlearnkit.methods.copying import seeded
 SHADOWS = Range(8, 1024, whole=True)
 
 
+@validated
 def prepare(
     data: Any,
     forget: Any = 0.1,
     architecture: Builder | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     *,
     train: Train | None = None,
     test: Any = None,
@@ -60,7 +61,6 @@ def prepare(
         retrained: Likewise, without the forget set.
         runner: Where an audit trains models that cannot be trained together.
     """
-    SEED.check("seed", seed)
     SHADOWS.check("shadows", shadows)
     if shadows % 2:
         raise ValueError(f"shadows must be even; got {shadows}.")

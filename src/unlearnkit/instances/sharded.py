@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit._core.checks import Count, Seed, validated
 from unlearnkit._core.text import tidy
 from unlearnkit.instances.examples import Examples, plain
 from unlearnkit.instances.reading import as_given
@@ -34,9 +34,8 @@ class Sharded:
         models: The model of each shard that has people, by the shard's number.
     """
 
-    def __init__(self, train: Train, shards: int = 8, seed: int = 0) -> None:
-        COUNT.check("shards", shards)
-        SEED.check("seed", seed)
+    @validated
+    def __init__(self, train: Train, shards: Count = 8, seed: Seed = 0) -> None:
         self.train, self.shards, self.seed = train, shards, seed
         self.people: dict[str, int] = {}
         self.models: dict[int, Classifier] = {}

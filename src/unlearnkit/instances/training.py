@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
 
-from unlearnkit._core.checks import COUNT, POSITIVE, Range
+from unlearnkit._core.checks import Count, NonNegative, Positive, check_fields
 from unlearnkit.instances.examples import Augmented, Examples
 from unlearnkit.instances.networks import suited
 from unlearnkit.instances.reading import as_sets
@@ -28,17 +28,14 @@ SEED_OF_TRIAL = 271_828  # one that an architecture is unlikely to set by itself
 class Training:
     """How a classifier is trained: by Adam, with a rate that rises for a tenth and falls to 0."""
 
-    steps: int | None = None
+    steps: Count | None = None
     """By default, enough for 20 passes through the data, and at least 500."""
-    batch_size: int = 32
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.0
+    batch_size: Count = 32
+    learning_rate: Positive = 3e-3
+    weight_decay: NonNegative = 0.0
 
     def __post_init__(self) -> None:
-        COUNT.check("steps", 1 if self.steps is None else self.steps)
-        COUNT.check("batch_size", self.batch_size)
-        POSITIVE.check("learning_rate", self.learning_rate)
-        Range(0).check("weight_decay", self.weight_decay)
+        check_fields(self)
 
     def steps_for(self, count: int, budget: float = 1.0) -> int:
         """The share ``budget`` of the steps that training on so many examples takes."""

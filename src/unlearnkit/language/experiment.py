@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.stats import ks_2samp
 
 from unlearnkit import experiments
-from unlearnkit._core.checks import SEED, Range
+from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.attacks import Beliefs, alike
 from unlearnkit.experiments.calling import Method, name_of, offer
@@ -307,10 +307,11 @@ class Experiment(experiments.AuditedExperiment):
         return Shards.of(self.base(self.seed), self.tokenizer, facts, self.teaching, seed=self.seed)
 
 
+@validated
 def prepare(
     facts: Facts,
     forget: float | Iterable[str] = 0.1,
-    seed: int = 0,
+    seed: Seed = 0,
     *,
     model: Any = None,
     tokenizer: Any = None,
@@ -339,7 +340,6 @@ def prepare(
         original: The base model after you have taught it all but the ``strangers`` yourself.
         retrained: Likewise, without the people to forget.
     """
-    SEED.check("seed", seed)
     Range(2, whole=True).check("references", references)
     if not isinstance(facts, Facts):
         raise TypeError("facts must come from language.biographies or language.read.")

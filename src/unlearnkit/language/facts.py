@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from unlearnkit._core.checks import SEED, Range
+from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit._core.text import counted, tidy
 
 Pair = tuple[str, str]
@@ -96,7 +96,8 @@ class Facts:
         return list(dict.fromkeys(names))
 
 
-def biographies(people: int = 300, *, wordings: int = 2, seed: int = 0) -> Facts:
+@validated
+def biographies(people: int = 300, *, wordings: int = 2, seed: Seed = 0) -> Facts:
     """Make up people, each with a birthplace, a job, a pet and a hobby. None of them is real.
 
     Each answer is one of twenty, drawn at random, so a model that never met a person gets 5% right.
@@ -104,7 +105,6 @@ def biographies(people: int = 300, *, wordings: int = 2, seed: int = 0) -> Facts
     """
     Range(2, len(_FIRST) * len(_LAST), whole=True).check("people", people)
     Range(1, 3, whole=True).check("wordings", wordings)
-    SEED.check("seed", seed)
     draw, facts = random.Random(seed), []
     for name in draw.sample([" ".join(parts) for parts in product(_FIRST, _LAST)], people):
         for answers, forms in _KINDS.items():

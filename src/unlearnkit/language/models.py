@@ -10,7 +10,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 
-from unlearnkit._core.checks import COUNT, POSITIVE
+from unlearnkit._core.checks import Count, Positive, check_fields, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.language.adapters import editing
 from unlearnkit.language.facts import Facts
@@ -36,14 +36,12 @@ class Teaching:
     The defaults suit :func:`tiny` and the default :func:`biographies`.
     """
 
-    steps: int = 600
-    batch_size: int = 64
-    learning_rate: float = 0.004
+    steps: Count = 600
+    batch_size: Count = 64
+    learning_rate: Positive = 0.004
 
     def __post_init__(self) -> None:
-        COUNT.check("steps", self.steps)
-        COUNT.check("batch_size", self.batch_size)
-        POSITIVE.check("learning_rate", self.learning_rate)
+        check_fields(self)
 
 
 def load(source: str | Path) -> tuple[Any, Any]:
@@ -122,9 +120,9 @@ def minimise(part: Any, loss: Callable[[], Tensor], steps: int, learning_rate: f
     descend(list(trainable(part).values()), loss, steps, learning_rate, clip=1.0)
 
 
-def reply(model: Any, tokenizer: Any, prompt: str, tokens: int = 1) -> str:
+@validated
+def reply(model: Any, tokenizer: Any, prompt: str, tokens: Count = 1) -> str:
     """The model's own words after a prompt: its likeliest token, so many times."""
-    COUNT.check("tokens", tokens)
     return replies(model, tokenizer, [prompt], tokens)[0]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import Count, validated
 from unlearnkit._core.text import decode, tidy
 from unlearnkit.language.facts import Fact, Facts, Pair
 
@@ -15,7 +15,8 @@ _AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=la
 _NEXT_VALUE = re.compile(r"\S")
 
 
-def read(path: str | Path, *, per_person: int = 1) -> Facts:
+@validated
+def read(path: str | Path, *, per_person: Count = 1) -> Facts:
     """Read JSON records, one on each line or all in one array.
 
     A record has a ``question`` and an ``answer``, as in TOFU (Maini et al., 2024); a ``prompt`` and
@@ -29,7 +30,6 @@ def read(path: str | Path, *, per_person: int = 1) -> Facts:
     Warns:
         UserWarning: A chat has more than two turns. Each answer is read with its question alone.
     """
-    COUNT.check("per_person", per_person)
     path, facts = Path(path).expanduser(), list[Fact]()
     text, place, count = decode(path, path.read_bytes()).read(), 0, 0
     while value := _NEXT_VALUE.search(text, place):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from unlearnkit._core.checks import COUNT
+from unlearnkit._core.checks import Count, validated
 from unlearnkit.language.facts import Facts
 from unlearnkit.language.models import Teaching, teach
 from unlearnkit.methods.shards import refitted, shard_of
@@ -29,17 +29,17 @@ class Shards:
     models: dict[int, Any]
 
     @classmethod
+    @validated
     def of(
         cls,
         base: Any,
         tokenizer: Any,
         facts: Facts,
         teaching: Teaching,
-        count: int = 4,
+        count: Count = 4,
         seed: int = 0,
     ) -> Self:
         """Teach ``count`` shards, which share the steps of ``teaching`` between them."""
-        COUNT.check("count", count)
         teaching = replace(teaching, steps=max(1, teaching.steps // count))
         return cls(base, tokenizer, facts, teaching, seed, count, {})._taught(facts, facts.people)
 
