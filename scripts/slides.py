@@ -125,11 +125,11 @@ def _block_after(marker: Tag) -> Tag | None:
 
 
 def _shown_of(block: Tag) -> list[Tag]:
-    """A code cell shows its figures and tables, or else its source. Another block shows itself."""
+    """A code cell shows its figures and tables, or else its source with what that printed."""
     if not block.css.match(".cell"):
         return [block]
     outputs = block.select(":scope > .cell_output > :is(figure, img, :has(table, img))")
-    return outputs or block.select(":scope > .cell_input")
+    return outputs or block.select(":scope > .cell_input, :scope > .cell_output")
 
 
 def _cleaned(part: Tag) -> Tag:

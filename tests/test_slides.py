@@ -155,6 +155,14 @@ def cells():
         new_code_cell("tabulate()", outputs=[table]),
         "% slide: Source",
         new_code_cell("add(1)", outputs=[new_output("stream", text="printed")]),
+        "% slide: Value",
+        new_code_cell("add(2)", outputs=[new_output("execute_result", {"text/plain": "3"})]),
+        "% slide: Output alone",
+        new_code_cell(
+            "SECRET",
+            outputs=[new_output("stream", text="said")],
+            metadata={"tags": ["remove-input"]},
+        ),
         "% slide: Set-up\n% - A point",
         new_code_cell("SECRET", outputs=[glued], metadata={"tags": ["set-up", "hide-cell"]}),
     ]
@@ -199,7 +207,9 @@ def test_each_marker_makes_one_slide_of_one_block(built):
         "Before a solution": "A point",
         "Figure": "A point Fig. 1 The dot.",
         "Table": "7",
-        "Source": "add(1)",
+        "Source": "add(1) printed",
+        "Value": "add(2) 3",
+        "Output alone": "said",
         "Set-up": "A point",
     }
     assert (built[0] / "slides" / deck.img["src"]).is_file()

@@ -58,9 +58,10 @@
   }
 
   function arrange() {
-    const upright = innerWidth < 700 && innerWidth < innerHeight;
-    document.body.className = upright ? "upright" : "stage";
-    document.body.style.setProperty("--scale", Math.min(innerWidth / WIDTH, innerHeight / HEIGHT));
+    // Not innerWidth, which on a phone has grown to hold the slides that were just measured.
+    const { clientWidth: width, clientHeight: height } = document.documentElement;
+    document.body.className = width < 700 && width < height ? "upright" : "stage";
+    document.body.style.setProperty("--scale", Math.min(width / WIDTH, height / HEIGHT));
     show(current);
   }
 

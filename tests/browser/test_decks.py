@@ -12,6 +12,8 @@ from pypdf import PdfReader
 from .inspection import MATHS, PHONE, UNDESCRIBED, is_dead, opened
 
 PROJECTOR = {"width": 1280, "height": 720}
+# A phone's browser widens its window to hold a wide page, which a narrow desktop window does not.
+TOUCH = {"has_touch": True, "is_mobile": True}
 each_chapter = pytest.mark.parametrize("name", CHAPTERS)
 
 # What is wrong with the slide in sight. Tables, code and maths are not words to be read out.
@@ -120,6 +122,42 @@ def test_each_fault_would_be_caught(browser, site, tmp_path, kind, block):
         assert kind in page.evaluate(FAULTS) or faults[kind]
 
 
+def test_a_command_is_shown_with_all_that_it_printed(browser, site):
+    cells = read(site / "notebooks" / "your_data.html").select(".cell:has(.stream)")
+    printed = {each.pre.get_text(): each.select(".stream pre")[-1].get_text() for each in cells}
+    commands = 0
+    with deck(browser, site / "slides" / "your_data.html") as (page, _):
+        for _ in each_slide(page):
+            source, *outputs = page.locator(".current pre:visible").all_text_contents() or [""]
+            if source in printed:
+                commands += 1
+                assert outputs[-1:] == [printed[source]]
+                assert page.evaluate(FAULTS) == []
+    assert commands >= 3
+
+
+# The least size of the type in sight and the least width of a plot, as the phone shows them.
+SEEN = """() => {
+  const slide = document.querySelector(".current");
+  const scale = (visualViewport.scale * slide.getBoundingClientRect().width) / slide.offsetWidth;
+  const least = (parts, size) => scale * Math.min(...[...slide.querySelectorAll(parts)].map(size));
+  return [
+    least("h1, h2, p, li, td, pre", (each) => parseFloat(getComputedStyle(each).fontSize)),
+    least('img[src$=".png"]', (each) => each.width),
+  ];
+}"""
+
+
+@pytest.mark.parametrize("name", ["hif", "your_data"])
+def test_an_upright_phone_shows_each_slide_at_a_readable_size(browser, site, name):
+    with deck(browser, site / "slides" / f"{name}.html", viewport=PHONE, **TOUCH) as (page, _):
+        for headline in each_slide(page):
+            type_size, plot_width = page.evaluate(SEEN)
+            assert type_size >= 12, headline
+            assert plot_width >= 600, headline
+            assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], headline
+
+
 def number(page):
     return int(page.locator("output").inner_text().split()[0])
 
@@ -144,8 +182,7 @@ def test_keys_clicks_and_the_address_turn_the_page(browser, site):
 
 @pytest.mark.parametrize("viewport", [PHONE, {"width": 740, "height": 360}])
 def test_taps_and_swipes_turn_the_page(browser, site, viewport):
-    phone = {"viewport": viewport, "has_touch": True, "is_mobile": True}
-    with deck(browser, site / "slides" / "hif.html", **phone) as (page, _):
+    with deck(browser, site / "slides" / "hif.html", viewport=viewport, **TOUCH) as (page, _):
         touch = page.context.new_cdp_session(page)
 
         def swipe(*places):
