@@ -23,6 +23,10 @@
     const cut = window.scrollWidth > window.clientWidth + 1;
     hints.get(window).hidden = !cut;
     window.tabIndex = cut ? 0 : -1;
+    // A table's first column stays in view, unless that would leave too little room for the others.
+    const first = window.querySelector("tr > :first-child");
+    const narrow = first?.offsetWidth < 0.6 * window.clientWidth;
+    first?.closest("table").classList.toggle("pinned", cut && narrow);
   }
   const observer = new ResizeObserver((entries) => entries.forEach(({ target }) => update(target)));
   function watch(window, hintAfter = window) {
@@ -42,6 +46,8 @@
 
   const all = (selector) => [...document.querySelectorAll(`article ${selector}`)];
   document.addEventListener("DOMContentLoaded", () => {
+    // A table that scrolls makes each column as narrow as it can, which is a word to a line.
+    for (const cell of all("td")) cell.classList.toggle("sentence", cell.textContent.length > 70);
     for (const wide of all(":is(figure img, table)")) watch(enclose(wide.closest("a") ?? wide));
     for (const code of all(".highlight > pre")) watch(code, code.parentElement);
   });

@@ -53,6 +53,38 @@ OVERFLOW = """() => {
   return wide.slice(0, 3);
 }"""
 
+# Each run of letters and digits in a table that lies on more than one line. The index is a
+# list of long dotted names that is only laid out by a table.
+BROKEN = r"""() => [...document.querySelectorAll("table:not(.indextable)")].flatMap((table) => {
+  const texts = document.createTreeWalker(table, NodeFilter.SHOW_TEXT), broken = [];
+  for (let text, range = new Range(); (text = texts.nextNode()); ) {
+    for (const { 0: word, index } of text.data.matchAll(/\w+/g)) {
+      range.setStart(text, index);
+      range.setEnd(text, index + word.length);
+      const lines = new Set([...range.getClientRects()].map(({ top }) => top));
+      if (lines.size > 1) broken.push(word);
+    }
+  }
+  return broken;
+})"""
+
+# The contrast of a hint with what lies behind it, in either theme, where it is under WCAG's 4.5.
+FAINT = r"""() => ["dark", "light"].flatMap((theme) => {
+  document.documentElement.dataset.theme = theme;
+  const channels = (colour) => colour.match(/[\d.]+/g).map(Number);
+  const linear = (value) => (value < 11 ? value / 3294 : ((value + 14) / 269) ** 2.4);
+  const luminance = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b);
+  const behind = (each) => {
+    const colour = each ? channels(getComputedStyle(each).backgroundColor) : [255, 255, 255];
+    return colour.length === 3 ? colour : behind(each.parentElement);
+  };
+  return [...document.querySelectorAll(".sideways-hint:not([hidden])")].flatMap((hint) => {
+    const both = [channels(getComputedStyle(hint).color), behind(hint)].map(luminance);
+    const contrast = (Math.max(...both) + 0.05) / (Math.min(...both) + 0.05);
+    return contrast < 4.5 ? [`${theme}: ${contrast.toFixed(1)}`] : [];
+  });
+})"""
+
 
 @contextmanager
 def opened(browser, path, **options):
@@ -81,6 +113,7 @@ def opened(browser, path, **options):
         page.on("console", listen)
         page.on("pageerror", lambda error: faults["console error"].append(str(error)))
         page.goto(path.as_uri(), wait_until="networkidle")
+        page.wait_for_load_state("load")  # on a busy machine, the network falls idle before that
         yield page, faults
 
 
@@ -90,6 +123,8 @@ def inspect(browser, path, site):
         page.evaluate(SETTLE)
         faults["unrendered maths"] = page.evaluate(MATHS)
         faults["no alt text"] = page.evaluate(UNDESCRIBED)
+        faults["broken name"] = page.evaluate(BROKEN)
+        faults["faint hint"] = page.evaluate(FAINT)
         links = page.eval_on_selector_all("a[href]", "links => links.map(link => link.href)")
         faults["dead link"] = sorted(link for link in set(links) if is_dead(link, site))
         for viewport in (PHONE, DESKTOP):

@@ -8,16 +8,14 @@ from zipfile import ZipFile
 
 import papermill
 import pytest
+from labels import CHAPTERS, PAGES
 from PIL import Image
 from playwright.sync_api import expect
 
 from .inspection import DESKTOP, SETTLE, inspect, opened
 
-CONTENTS = (Path(__file__).parents[2] / "_toc.yml").read_text("utf-8")
-PAGES = [*re.findall(r"(?:root|file): (\S+)", CONTENTS), "genindex", "search"]
 
-
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", [*PAGES, "genindex", "search"])
 def test_the_page_has_no_fault(browser, site, name):
     assert inspect(browser, site / f"{name}.html", site) == {}
 
@@ -76,6 +74,8 @@ def test_a_sound_page_passes(faults_of):
         ("overflow", '<p style="width: 400px">Wide</p>'),
         ("overflow", '<div style="overflow: hidden"><p style="width: 400px">Cut off</div>'),
         ("overflow", '<details><p style="width: 400px">Folded</details>'),
+        ("broken name", '<table width="9" style="overflow-wrap: anywhere"><td>max_score</table>'),
+        ("faint hint", '<p class="sideways-hint" style="color: #999; background: #ccc">Scroll'),
     ],
 )
 def test_each_fault_would_be_caught(faults_of, kind, body):
@@ -106,6 +106,24 @@ def test_on_a_phone_what_is_wide_scrolls_and_says_so(browser, site, page):
     with opened(browser, site / f"{page}.html") as (tab, _):
         assert min(each.bounding_box()["width"] for each in tab.locator("figure img").all()) >= 600
         assert tab.locator("figure .sideways-hint").first.is_visible()
+
+
+# Scroll each table that is cut off to its end. Is its first column still there, and opaque?
+FIRST_COLUMNS = """() => [...document.querySelectorAll(".sideways:has(> table)")]
+  .filter((window) => window.scrollWidth > window.clientWidth + 1)
+  .map((window) => {
+    window.scrollLeft = window.scrollWidth;
+    const edge = window.getBoundingClientRect().left;
+    return [...window.querySelectorAll("tr > :first-child")].every((cell) =>
+      Math.abs(cell.getBoundingClientRect().left - edge) < 2
+        && getComputedStyle(cell).backgroundColor.startsWith("rgb("));
+  })"""
+
+
+@pytest.mark.parametrize("name", ["notebooks/hif", "book/reference/results-clue"])
+def test_on_a_phone_a_wide_table_keeps_its_first_column_in_view(browser, site, name):
+    with opened(browser, site / f"{name}.html") as (page, _):
+        assert set(page.evaluate(FIRST_COLUMNS)) == {True}
 
 
 # Each thing in sight that scrolls sideways, and whether a hint stands right below it.
@@ -145,12 +163,16 @@ def test_a_click_on_any_part_of_a_solutions_title_unfolds_it(browser, site):
 def test_each_download_is_plain_and_one_runs_in_an_empty_folder(browser, site, tmp_path):
     with opened(browser, site / "notebooks" / "forgetting.html") as (page, _):
         links = page.eval_on_selector_all(".downloads a", "all => all.map(a => a.pathname)")
-    notebook, handout, archive = (Path(url2pathname(link)) for link in links)
+    notebook, handout, *archives = (Path(url2pathname(link)) for link in links)
     assert (notebook.name, handout.name) == ("forgetting.ipynb", "forgetting-handout.ipynb")
-    with ZipFile(archive) as files:
-        assert len(files.namelist()) == 2 * CONTENTS.count("file: notebooks/")
-        assert files.read("notebooks/forgetting.ipynb") == notebook.read_bytes()
-        assert files.read("handouts/forgetting.ipynb") == handout.read_bytes()
-        assert not any(re.search(rb"\{(ref\}|glue|cite)", files.read(n)) for n in files.namelist())
+    kinds = {"notebooks": notebook, "handouts": handout}
+    for (kind, single), archive in zip(kinds.items(), archives, strict=True):
+        with ZipFile(archive) as packed:
+            files = {name: packed.read(name) for name in packed.namelist()}
+        assert list(files) == [f"{kind}/{name}.ipynb" for name in CHAPTERS]
+        assert files[f"{kind}/forgetting.ipynb"] == single.read_bytes()
+        for content in files.values():
+            assert not re.search(rb"\{(ref\}|glue|cite)", content)
+            assert bool(re.search(rb"#### Solution|<b>Solution", content)) == (kind == "notebooks")
     papermill.execute_notebook(notebook, tmp_path / "run.ipynb", cwd=tmp_path)
     assert (tmp_path / "outputs" / "forgetting-comparison.csv").exists()
