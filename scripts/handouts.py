@@ -23,7 +23,7 @@ def handout(
 ) -> NotebookNode:
     """The students' notebook of one chapter, with any ``parameters`` in place of its defaults.
 
-    The parts marked as spoilers tell how HIF fails, which a class should find out in the audit.
+    The parts marked as spoilers tell how a method fails, which a class should find out for itself.
     """
     if name not in CHAPTERS:
         raise ValueError(f"There is no chapter {name!r}. Choose from: {', '.join(CHAPTERS)}.")
@@ -68,7 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CHAPTERS))
     parser.add_argument("--out", type=Path, default=ROOT / "_build" / "handouts", metavar="FOLDER")
-    parser.add_argument("--spoilers", action="store_true", help="keep what tells how HIF fails")
+    parser.add_argument("--spoilers", action="store_true", help="keep the spoilers")
     arguments = parser.parse_args()
     try:
         written = write(arguments.out, arguments.names or CHAPTERS, spoilers=arguments.spoilers)

@@ -175,7 +175,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--term", default="", help="any text: another gives everyone another seed")
     add("--jobs", type=int, default=2, help="keys to run at once (default: %(default)s)")
     add("--replace", action="store_true", help="overwrite handouts that differ")
-    add("--spoilers", action="store_true", help="keep what tells how HIF fails in the handouts")
+    add("--spoilers", action="store_true", help="keep the spoilers in the handouts")
     given = parser.parse_args(argv)
     if given.jobs < 1:
         parser.error("--jobs must be 1 or more")
