@@ -1,5 +1,7 @@
 """The search and the chapters both lead to the glossary, and the search to the API."""
 
+from urllib.parse import quote
+
 import pytest
 from bs4 import BeautifulSoup
 from labels import CHAPTERS
@@ -30,6 +32,19 @@ def test_each_term_is_the_first_result_of_its_search(browser, site):
     wanted = [(each.get_text().rstrip("#"), f"{GLOSSARY}#{each['id']}") for each in entries]
     assert len(wanted) > 50
     assert missed(browser, site, wanted + [(q.lower(), to) for q, to in wanted], 1) == []
+
+
+def test_the_names_that_a_reader_brings_from_the_papers_lead_to_the_glossary(browser, site):
+    names = ["ESC", "DELETE", "BS", "SFU", "SalUn", "SCRUB", "NegGrad+", "hiding", "forget-class"]
+    names += ["quantization", "RMIA", "ROUGE-L", "model utility", "LoRA", "reference model"]
+    entries = read(site / GLOSSARY).select("dl.glossary > dt")
+    anchors = {each.get_text().rstrip("#").lower(): each["id"] for each in entries}
+    with opened(browser, site / "search.html") as (page, _):
+        search = page.url
+        for name in names:
+            page.goto(f"{search}?q={quote(name)}")
+            first = page.locator("#search-results li a").first.get_attribute("href")
+            assert first.endswith(f"{GLOSSARY}#{anchors[name.lower()]}"), name
 
 
 def test_each_name_of_the_api_is_found(browser, site):
