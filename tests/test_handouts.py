@@ -1,12 +1,15 @@
 """The students' notebooks: no solution, no markup, and nothing that they lack in order to run."""
 
+import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import handouts
 import nbformat
+import pandas as pd
 import papermill
 import pytest
 from myst_blocks import MarkupError, parse
@@ -145,17 +148,29 @@ def test_a_slides_marker_changes_nothing_in_a_handout(gap):
     assert "Secret" not in str(marked)
 
 
-def test_a_handout_runs_untouched_with_a_students_own_numbers(tmp_path):
-    (path,) = handouts.write(tmp_path, ["forgetting"], {"seed": 7, "output_dir": "mine #1"})
-    book = papermill.execute_notebook(path, tmp_path / "run.ipynb", cwd=tmp_path)
+def test_a_handout_takes_a_students_own_parameters():
+    book = handouts.handout("hif", {"seed": 7, "output_dir": "mine #1"})
+    (cell,) = tagged(book, "parameters")
+    assert "seed: int = 7  # decides" in cell.source
+    exec(cell.source, values := {})
+    assert values["output_dir"] == "mine #1"
+
+
+def test_the_documented_rerun_reads_well_and_has_its_own_numbers(tmp_path):
+    page = (ROOT / "book/reference/rerunning.md").read_text("utf-8")
+    make, rerun = map(shlex.split, re.search(r"```bash\n(.*)\n(.*)\n```", page).groups())
+    subprocess.run([sys.executable, ROOT / make[1], *make[2:]], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-m", *rerun], cwd=tmp_path, check=True)
+    book = nbformat.read(tmp_path / "out.ipynb", 4)
     assert {cell.outputs[0].text[:13] for cell in tagged(book, "starter")} == {"Not attempted"}
 
-    notice, scores = (cell.outputs[0].data["text/markdown"] for cell in tagged(book, "prose"))
-    table = (tmp_path / "mine #1" / "forgetting-comparison.csv").read_text("utf-8-sig")
-    attack = float(table.splitlines()[1].split(",")[3])
+    notice, *prose = (cell.outputs[0].data["text/markdown"] for cell in tagged(book, "prose"))
+    text = [cell.source for cell in book.cells if cell.cell_type == "markdown"]
+    assert not re.search(r"\{[a-z:]+\}`|```\{", " ".join([*text, *prose]))
     assert "simulated exam" in notice
-    assert f"the attack scores {attack:.2f} against the original" in scores
-    assert "seed: int = 7  # decides" in tagged(book, "parameters")[0].source
+    table = pd.read_csv(tmp_path / "outputs" / "hif-comparison.csv", index_col="model")
+    assert json.loads(table["parameters"]["hif"])["ratio"] == 0.1
+    assert f"{table.auc['original']:.3f}" in " ".join(prose)
 
 
 @pytest.mark.parametrize(
