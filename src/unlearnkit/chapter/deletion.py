@@ -1,11 +1,11 @@
 """A run of the chapter on your own data: one deletion request, from files to a report."""
 
 import csv
-import json
-import re
+import os
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from unlearnkit import cd
 from unlearnkit._core.checks import check_choice, check_flag
 from unlearnkit._core.files import write_atomically
 from unlearnkit._core.text import tidy
-from unlearnkit.cd.models.training import settings_from
 from unlearnkit.cd.register import contents
 from unlearnkit.cd.register.folder import ARCHITECTURES
 from unlearnkit.cd.register.report import sections
@@ -153,18 +152,16 @@ def _settings(given: Any) -> cd.Settings:
         return cd.Settings()
     if not isinstance(given, dict):
         raise TypeError(f'settings must be "default", or fields of cd.Settings; got {given!r}.')
-    return settings_from(json.dumps(given))
+    return cd.Settings(**given)
 
 
 def _entries(given: str | list[str]) -> list[str]:
     """A list as it is, or the parts of a text between commas. Quotes protect a comma."""
-    lines = re.split(r"[\r\n]", given) if isinstance(given, str) else []
-    parts = [p for row in csv.reader(lines, skipinitialspace=True) for p in row] if lines else given
-    return [tidy(part) for part in parts if tidy(part)]
+    if isinstance(given, str):
+        given = list(chain(*csv.reader(given.splitlines(), skipinitialspace=True)))
+    return list(filter(None, map(tidy, given)))
 
 
 def _is_file(text: str) -> bool:
-    try:
-        return Path(text).expanduser().is_file()
-    except (OSError, RuntimeError):  # a long list of ids is too long for a file's name
-        return False
+    """Unlike ``Path``'s, these raise nothing if a list of ids is too long for a file's name."""
+    return os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113

@@ -13,9 +13,36 @@ import pandas as pd
 
 from unlearnkit._core.text import as_cell
 
-_SCHEMAS = "http://schemas.openxmlformats.org"
-_SHEET, _OFFICE = f"{_SCHEMAS}/spreadsheetml/2006/main", f"{_SCHEMAS}/officeDocument/2006"
-_TYPE = "application/vnd.openxmlformats-"
+_SHEET = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+_WORKBOOK = {  # the parts that say where a workbook's one sheet is
+    "[Content_Types].xml": (
+        '<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types">'
+        '<Default Extension="rels" '
+        'ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+        '<Override PartName="/xl/workbook.xml" '
+        'ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.sheet.main+xml"/>'
+        '<Override PartName="/xl/sheet.xml" '
+        'ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"/>'
+        "</Types>"
+    ),
+    "_rels/.rels": (
+        '<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">'
+        '<Relationship Id="r1" '
+        'Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/officeDocument" '
+        'Target="xl/workbook.xml"/></Relationships>'
+    ),
+    "xl/_rels/workbook.xml.rels": (
+        '<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">'
+        '<Relationship Id="r1" '
+        'Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/worksheet" '
+        'Target="sheet.xml"/></Relationships>'
+    ),
+    "xl/workbook.xml": (
+        f'<workbook xmlns="{_SHEET}" '
+        'xmlns:r="http://schemas.openxmlformats.org/officeDocument/2006/relationships">'
+        '<sheets><sheet name="diagnoses" sheetId="1" r:id="r1"/></sheets></workbook>'
+    ),
+}
 
 
 def shares_as_csv(table: pd.DataFrame) -> bytes:
@@ -42,7 +69,7 @@ def shares_as_xlsx(table: pd.DataFrame) -> bytes:
 
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, part in _workbook().items():
+        for name, part in _WORKBOOK.items():
             with archive.open(name, "w") as file:  # which has no date, so that the bytes repeat
                 file.write(part.encode())
         with io.TextIOWrapper(archive.open("xl/sheet.xml", "w"), "utf-8") as sheet:
@@ -54,33 +81,9 @@ def shares_as_xlsx(table: pd.DataFrame) -> bytes:
     return content.getvalue()
 
 
-def _workbook() -> dict[str, str]:
-    """The parts that say where a workbook's one sheet is."""
-
-    def pointing_to(kind: str, target: str) -> str:
-        return (
-            f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships"><Relationship Id="r1" '
-            f'Type="{_OFFICE}/relationships/{kind}" Target="{target}"/></Relationships>'
-        )
-
-    office = f"{_TYPE}officedocument.spreadsheetml"
-    return {
-        "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
-        f'<Default Extension="rels" ContentType="{_TYPE}package.relationships+xml"/>'
-        f'<Override PartName="/xl/workbook.xml" ContentType="{office}.sheet.main+xml"/>'
-        f'<Override PartName="/xl/sheet.xml" ContentType="{office}.worksheet+xml"/></Types>',
-        "_rels/.rels": pointing_to("officeDocument", "xl/workbook.xml"),
-        "xl/_rels/workbook.xml.rels": pointing_to("worksheet", "sheet.xml"),
-        "xl/workbook.xml": f'<workbook xmlns="{_SHEET}" xmlns:r="{_OFFICE}/relationships"><sheets>'
-        '<sheet name="diagnoses" sheetId="1" r:id="r1"/></sheets></workbook>',
-    }
-
-
 def _spelled(table: pd.DataFrame, form: str) -> Iterator[tuple[Any, list[str]]]:
     """Each row's label and cells. Only 10,001 cells can occur, so each is spelled once."""
     cells = np.array([form.format(number / 10_000) for number in range(10_001)], dtype=object)
     numbers = np.rint(10_000 * table.to_numpy()).astype(np.int16)
-    names = table.index.tolist()
-    for start in range(0, len(names), 100):
-        part = slice(start, start + 100)
-        yield from zip(names[part], cells[numbers[part]].tolist(), strict=True)
+    for name, row in zip(table.index, numbers, strict=True):
+        yield name, cells[row].tolist()
