@@ -1,6 +1,7 @@
 """All of PrivacyCD's experiments: search, tune, and then measure on other seeds."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from unlearnkit._core.checks import by_name
-from unlearnkit.cd import mia
 from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.experiment import CASE, PAIR, Experiment, best_settings, case_of, cost, grid
 from unlearnkit.cd.models.training import ARCHITECTURES, DEFAULTS, Architecture
@@ -16,7 +16,7 @@ from unlearnkit.cd.searching import search
 from unlearnkit.experiments.calling import name_of
 from unlearnkit.experiments.jobs import Rows, Runner
 from unlearnkit.experiments.sweeps import as_json, cells_of, run_cell
-from unlearnkit.experiments.trials import Trial, Trials
+from unlearnkit.experiments.trials import ENDS, Trial, Trials
 
 
 def reproduce(
@@ -50,74 +50,53 @@ def reproduce(
     exams = by_name("exams", [data] if isinstance(data, Exam) else data, lambda exam: exam.name)
     built = by_name("architectures", architectures, name_of)
     everything = Experiment.checked([*grid(), *Experiment.checked(extra)])
-    _check(exams.values(), ratios, architectures, seeds, tuning_seeds)
+    if "privacycd" not in architectures:
+        raise ValueError('The comparison is with PrivacyCD. Add "privacycd" to architectures.')
+    if shared := set(seeds).intersection(tuning_seeds):
+        raise ValueError(f"Seed {min(shared)} would both tune and report. Keep the two apart.")
+    if not all(map(len, (exams, ratios, seeds, tuning_seeds))):
+        raise ValueError("Nothing to run. Give an exam, a ratio, a seed and a tuning seed.")
+    for exam, architecture, ratio in product(exams.values(), architectures, ratios):
+        case_of(exam, architecture, ratio, [*seeds, *tuning_seeds], DEFAULTS)  # which checks them
+
     runner = runner or Runner()
-    settings, searches = {}, {}
-    for key in product(exams, built):
-        settings[key], searches[key] = search(
-            exams[key[0]], built[key[1]], tuning_seeds[0], trials=search_trials, runner=runner
+    searches, cases = {}, {}
+    for (dataset, exam), (kind, architecture) in product(exams.items(), built.items()):
+        settings, searches[dataset, kind] = search(
+            exam, architecture, tuning_seeds[0], trials=search_trials, runner=runner
         )
-    cases = list(product(exams, built, ratios))
+        for ratio in ratios:
+            cases[dataset, kind, ratio] = case_of(exam, architecture, ratio, (), settings)
 
-    def cells(case: tuple[str, str, float], on: Sequence[int], trials: Any) -> list[Any]:
-        exam, architecture, ratio = case
-        how = case_of(exams[exam], built[architecture], ratio, on, settings[exam, architecture])
-        return cells_of(how, Experiment.checked(trials), on)
-
-    main = [case for case in cases if case[1] == "privacycd"]
     tuning = []
-    for case in cases:
-        tuning += cells(case, tuning_seeds, everything if case in main else grid(*PAIR))
+    for key, case in cases.items():
+        tuning += cells_of(case, everything if key[1] == "privacycd" else grid(*PAIR), tuning_seeds)
     chosen = best_settings(runner.run(run_cell, tuning, "tuning"))
     trial_of = {(name_of(method), as_json(given)): (method, given) for method, given in everything}
-    picks: dict[Any, dict[str, Trial]] = {}
-    for row in chosen.to_dict("records"):
-        of_case = picks.setdefault(tuple(row[name] for name in CASE), {})
-        of_case[row["model"]] = trial_of[row["model"], row["settings"]]
+    picks: dict[Any, dict[str, Trial]] = defaultdict(dict)
+    labels = [*CASE, "model", "settings"]
+    for dataset, kind, ratio, model, text in chosen[labels].to_numpy():
+        picks[dataset, kind, ratio][model] = trial_of[model, text]
 
     final, studies = [], []
-    for case in cases:
-        if case in main:
-            baselines = [pick for name, pick in picks[case].items() if name not in PAIR]
-            final += cells(case, seeds, baselines + grid(*PAIR))
-            studies += cells(case, seeds[:1], [picks[case]["hif"]])
+    for key, case in cases.items():
+        if key[1] == "privacycd":
+            baselines = [pick for name, pick in picks[key].items() if name not in PAIR]
+            final += cells_of(case, baselines + grid(*PAIR), seeds)
+            studies += cells_of(case, [picks[key]["hif"]], seeds[:1])
         else:
-            final += cells(case, seeds[:5], picks[case].values())
+            final += cells_of(case, list(picks[key].values()), seeds[:5])
     runs = runner.run(run_cell, final, "measuring")
     whole_grid = runs[(runs["architecture"] == "privacycd") & runs["model"].isin(PAIR)]
-    reported = runs["model"].isin(["original", "retrain"]) | _among(runs, chosen)
+    is_chosen = runs.set_index(labels).index.isin(chosen.set_index(labels).index)
+    reported = runs["model"].isin(ENDS) | is_chosen
     return {
         "search": pd.concat(searches, names=[*CASE[:2], None]).reset_index(CASE[:2]),
-        "chosen": chosen[[*CASE, "model", "settings", "cost"]],
+        "chosen": chosen[[*labels, "cost"]],
         "runs": pd.concat([runs[reported], _hindsight(whole_grid)], ignore_index=True),
         "sensitivity": _slices(whole_grid, picks),
         "profiles": runner.run(_profiles, studies, "profiles"),
     }
-
-
-def _check(
-    exams: Iterable[Exam],
-    ratios: Sequence[float],
-    architectures: Sequence[Architecture],
-    seeds: Sequence[int],
-    tuning_seeds: Sequence[int],
-) -> None:
-    for architecture in architectures:
-        DEFAULTS.shape(architecture)
-    if "privacycd" not in architectures:
-        raise ValueError('The comparison is with PrivacyCD. Add "privacycd" to architectures.')
-    if shared := sorted(set(seeds) & set(tuning_seeds)):
-        raise ValueError(f"Seed {shared[0]} would both tune and report. Keep the two apart.")
-    exams = list(exams)
-    if not all(map(len, (exams, ratios, seeds, tuning_seeds))):
-        raise ValueError("Nothing to run. Give an exam, a ratio, a seed and a tuning seed.")
-    for case in product(exams, ratios, [*seeds, *tuning_seeds]):
-        mia.split(*case)
-
-
-def _among(runs: pd.DataFrame, chosen: pd.DataFrame) -> Any:
-    names = [*CASE, "model", "settings"]
-    return runs.set_index(names).index.isin(chosen.set_index(names).index)
 
 
 def _hindsight(runs: pd.DataFrame) -> pd.DataFrame:
@@ -127,15 +106,16 @@ def _hindsight(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _slices(runs: pd.DataFrame, picks: Mapping[Any, Any]) -> pd.DataFrame:
-    measures = ["dataset", "ratio", "seed", "auc", "acc", "mia_auc", "mia_acc", "mia_distance"]
     rows = []
     for run in runs.to_dict("records"):
-        tried, (_, pick) = json.loads(run["settings"]), picks[tuple(run[c] for c in CASE)]["hif"]
+        tried = json.loads(run["settings"])
+        _, pick = picks[run["dataset"], "privacycd", run["ratio"]]["hif"]
         for name in pick:
             if tried | {name: pick[name]} == pick:
-                rows.append({"setting": name, "value": tried[name]} | {m: run[m] for m in measures})
+                rows.append(run | {"setting": name, "value": tried[name]})
     order = ["dataset", "ratio", "setting", "value", "seed"]
-    return pd.DataFrame(rows)[order + measures[3:]].sort_values(order, ignore_index=True)
+    columns = [*order, "auc", "acc", "mia_auc", "mia_acc", "mia_distance"]
+    return pd.DataFrame(rows)[columns].sort_values(order, ignore_index=True)
 
 
 def _profiles(names: Mapping[str, Any], prepare: Any, trials: list[Any], seed: int) -> Rows:

@@ -51,12 +51,11 @@ def search(
     """
     COUNT.check("trials", trials)
     SEED.check("seed", seed)
-    sizes = DEFAULTS.shape(architecture)
-    names = {*sizes, "learning_rate", "batch_size"}
+    usual = DEFAULTS.shape(architecture)
+    usual.update(learning_rate=DEFAULTS.learning_rate, batch_size=DEFAULTS.batch_size)
     if architecture != "privacycd":
-        names.discard("hidden")
-    usual = {name: sizes.get(name, getattr(DEFAULTS, name)) for name in sorted(names)}
-    others = [each for each in ParameterGrid({n: SPACE[n] for n in names}) if each != usual]
+        usual.pop("hidden", None)
+    others = [each for each in ParameterGrid({n: SPACE[n] for n in usual}) if each != usual]
     drawn = np.random.default_rng(seed).permutation(len(others))[: trials - 1]
     cells = [
         {"data": data, "architecture": architecture, "seed": seed}
