@@ -1,19 +1,19 @@
 """Attacks on one student at a time, by attackers who know that the model has been edited."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit
 from scipy.stats import multivariate_normal, rankdata
 from sklearn.covariance import LedoitWolf
 from sklearn.linear_model import Ridge
 
-from unlearnkit.cd.erasure import Answers, repair
-from unlearnkit.cd.exam import Exam, Floats, positions
+from unlearnkit.cd.erasure import repair
+from unlearnkit.cd.exam import Exam, Floats, Mask, look_up
 from unlearnkit.cd.mia import Split
+from unlearnkit.cd.models.diagnoser import Diagnoser
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.sisa import ShardedModel
 from unlearnkit.cd.models.tally import Tally
@@ -79,7 +79,7 @@ def ability_from_predictions(model: DiagnosisModel, split: Split) -> Recovery:
     return Recovery(guess, _scores(split, students), ranks=True)
 
 
-def ability_from_weights(model: DiagnosisModel | ShardedModel | Tally, split: Split) -> Recovery:
+def ability_from_weights(model: Diagnoser, split: Split) -> Recovery:
     """Read the forgotten students' scores off their rows, after undoing any shrinking.
 
     The attacker knows the retained students' scores, and learns to read a score from a row. It
@@ -88,14 +88,14 @@ def ability_from_weights(model: DiagnosisModel | ShardedModel | Tally, split: Sp
     forgotten, retained = split.students["forget"], set(split.students["retain"])
     guess = np.zeros(len(forgotten))
     # Each shard's rows are in coordinates of their own.
-    for part in model.models.values() if isinstance(model, ShardedModel) else [model]:
+    for part in _parts(model):
         if theirs := [one for one in part.students if one in retained]:
-            if isinstance(part, Tally):
-                table = part.diagnose().to_numpy() - 0.5
-            else:
+            if isinstance(part, DiagnosisModel):
                 table = part.student.weight.detach().cpu().double().numpy()
-            known = table[positions("student", theirs, part.students)]
-            found = positions("student", forgotten, part.students, allow_unknown=True)
+            else:
+                table = part.diagnose().to_numpy() - 0.5
+            known = table[look_up(theirs, part.students)]
+            found = look_up(forgotten, part.students)
             rows = np.where(found[:, None] >= 0, table[found], 0)
             if rows.any():
                 rows *= np.sqrt(np.mean(known**2) / np.mean(rows[found >= 0] ** 2))
@@ -111,11 +111,9 @@ def unblurred(model: Any, split: Split) -> Any:
     has. So it can be done again, and whatever noise a method put on the items is then gone.
     """
     clean = model.without(set(model.students).intersection(split.suspects))
-    for part in clean.models.values() if isinstance(clean, ShardedModel) else [clean]:
+    for part in _parts(clean):
         if isinstance(part, DiagnosisModel):  # a tally's items are fitted anew in any case
-            columns = part.tensors(split.retained_data, unknown="stranger")
-            answers = Answers(*(column[columns[0] >= 0] for column in columns))
-            repair(part, answers, 0, np.random.default_rng(0))
+            repair(part, split.retained_data, 0, np.random.default_rng(0))
     return clean
 
 
@@ -123,24 +121,15 @@ class Records:
     """The suspects' real answers, and how a model that never saw them would predict them.
 
     Args:
-        answers: The answers.
-        suspects: The students who gave them.
+        answers: An exam of the suspects alone.
         unaware: Models that stand for the attacker's own.
         trained_on: Models × suspects: whether that model had that student's answers.
     """
 
-    def __init__(
-        self,
-        answers: Exam,
-        suspects: Sequence[str],
-        unaware: Sequence[DiagnosisModel],
-        trained_on: NDArray[np.bool_],
-    ) -> None:
-        self.answers, self.suspects = answers, suspects
-        rows = positions("student", answers.students, suspects, allow_unknown=True)
-        self.owner = rows[answers.student_index]
+    def __init__(self, answers: Exam, unaware: Sequence[DiagnosisModel], trained_on: Mask) -> None:
+        self.answers = answers
         logits = [self._logits(model, as_strangers=True) for model in unaware]
-        self.expected = np.average(logits, axis=0, weights=~trained_on[:, self.owner])
+        self.expected = np.average(logits, axis=0, weights=~trained_on[:, answers.student_index])
 
     def fit(self, model: DiagnosisModel, *, as_strangers: bool) -> Floats:
         """For each suspect, how much lower their answers' loss is than it would be if unseen.
@@ -153,12 +142,17 @@ class Records:
         surplus = logits - line @ np.linalg.lstsq(line, logits, rcond=None)[0]
         sign = np.where(self.answers.correct, 1, -1)
         before, after = (np.logaddexp(0, -sign * (self.expected + z)) for z in (0, surplus))
-        return np.bincount(self.owner, before - after, len(self.suspects)).astype(np.float64)
+        fits = np.bincount(self.answers.student_index, before - after, len(self.answers.students))
+        return fits.astype(np.float64)
 
     def _logits(self, model: DiagnosisModel, as_strangers: bool) -> Floats:
         if as_strangers:
-            model = model.without(set(model.students).intersection(self.suspects))
+            model = model.without(set(model.students).intersection(self.answers.students))
         return _logit(model.predict_answers(self.answers, unknown="stranger"))
+
+
+def _parts(model: Diagnoser) -> Iterable[Diagnoser]:
+    return model.models.values() if isinstance(model, ShardedModel) else [model]
 
 
 def _profiles(model: DiagnosisModel, split: Split, students: Sequence[str]) -> Floats:
@@ -176,8 +170,8 @@ def _profiles(model: DiagnosisModel, split: Split, students: Sequence[str]) -> F
 
 def _scores(split: Split, students: Sequence[str]) -> Floats:
     data = split.data
-    total, count = (np.bincount(data.student_index, w) for w in (data.score, None))
-    rows = positions("student", students, data.students)
+    total, count = np.bincount(data.student_index, data.score), np.bincount(data.student_index)
+    rows = look_up(students, data.students)
     return np.asarray(total[rows] / count[rows])
 
 

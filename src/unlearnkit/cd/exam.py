@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, count
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -155,9 +155,7 @@ class Exam:
 
     def answered_by(self, students: Ids) -> Mask:
         """For each answer, whether one of ``students`` gave it. An unknown id is an error."""
-        named = np.zeros(len(self.students), dtype=bool)
-        named[positions("student", students, self.students)] = True
-        return named[self.student_index]
+        return np.isin(self.student_index, positions("student", students, self.students))
 
     def select(self, answers: Array) -> Self:
         """Keep the answers given by a mask or by positions. Every student stays on the list."""
@@ -175,8 +173,9 @@ class Exam:
 
     def among(self, students: Sequence[str], items: Sequence[str] | None = None) -> Self:
         """The answers of these students to these items. Either list may have some that are new."""
+        students = tuple(students)
         items = self.items if items is None else tuple(items)
-        if (tuple(students), items) == (self.students, self.items):
+        if (students, items) == (self.students, self.items):
             return self
         student, item = _places(self.students, students), _places(self.items, items)
         kept = (student >= 0)[self.student_index] & (item >= 0)[self.item_index]
@@ -187,19 +186,16 @@ class Exam:
         if tags is not None:
             tags = np.column_stack([student[tags[:, 0]], item[tags[:, 1]], tags[:, 2]])
             tags = tags[(tags[:, :2] >= 0).all(axis=1)]
-        mastery = self.true_mastery
-        if mastery is not None:
-            mastery = mastery.iloc[positions("", students, self.students, allow_unknown=True)]
         return replace(
             self,
-            students=tuple(students),
+            students=students,
             items=items,
             q_matrix=q_matrix,
             student_index=student[self.student_index[kept]],
             item_index=item[self.item_index[kept]],
             score=self.score[kept],
             tags=tags,
-            true_mastery=mastery,
+            true_mastery=None if self.true_mastery is None else self.true_mastery.reindex(students),
         )
 
     def with_skills(self, skills: Iterable[str]) -> Self:
@@ -209,7 +205,7 @@ class Exam:
             place = np.append(_places(self.skills, skills), -1)  # so −1 stays "none"
             tags = np.column_stack([tags[:, :2], place[tags[:, 2]]])
         padded = np.pad(self.q_matrix, [(0, 0), (0, 1)])
-        q_matrix = padded[:, positions("", skills, self.skills, allow_unknown=True)]
+        q_matrix = padded[:, look_up(skills, self.skills)]
         return replace(self, skills=skills, q_matrix=q_matrix, tags=tags)
 
     def trimmed(self) -> Self:
@@ -228,12 +224,11 @@ class Exam:
             q_matrix[tags[:, 1]] = False
             q_matrix[tuple(tags[tags[:, 2] >= 0, 1:].T)] = True
             q_matrix[~q_matrix.any(axis=1), exam.skills.index(NO_SKILL)] = True
-            # An item needs no tags once all its students agree.
+            # An item needs no tags once each of its students names each of its skills.
             named = pd.DataFrame(tags, columns=["student", "item", "skill"]).drop_duplicates()
-            everybody = named.groupby("item")["student"].transform("nunique")
-            agreed = named.groupby(["item", "skill"])["student"].transform("size") == everybody
-            settled = agreed.groupby(named["item"]).transform("all")
-            exam = replace(exam, tags=named[~settled].to_numpy())
+            different = named.groupby("item").transform("nunique")
+            rows = named.groupby("item").transform("size")
+            exam = replace(exam, tags=named[rows < different.prod(axis=1)].to_numpy())
         return exam.with_skills(compress(exam.skills, exam.q_matrix.sum(axis=0)))
 
 
@@ -242,20 +237,22 @@ def as_ids(ids: Ids) -> list[str]:
     return [str(one) for one in ([ids] if isinstance(ids, str | int | np.integer) else ids)]
 
 
-def positions(
-    kind: str, ids: Ids, known: Sequence[str], *, allow_unknown: bool = False, hint: str = ""
-) -> Whole:
-    """Each id's position in ``known``. An unknown id is an error, or −1 if that is allowed."""
+def look_up(ids: Ids, known: Sequence[str]) -> Whole:
+    """Each id's position in ``known``, or −1."""
+    wanted, place = as_ids(ids), dict(zip(known, count()))
+    found = [place.get(one, -1) for one in wanted]
+    if -1 in found:  # a saved model or a request may space an id otherwise than read does
+        place = {tidy(one): n for one, n in place.items() if not one.isalnum()} | place
+        found = [place.get(one if one in place else tidy(one), -1) for one in wanted]
+    return np.array(found, dtype=np.int64)
+
+
+def positions(kind: str, ids: Ids, known: Sequence[str], hint: str = "") -> Whole:
+    """As :func:`look_up`, but an unknown id is an error."""
     wanted = as_ids(ids)
-    place = dict(zip(known, range(len(known)), strict=True))
-    found = np.array([place.get(one, -1) for one in wanted], dtype=np.int64)
-    if (found < 0).any():  # a saved model or a request may spell an id otherwise than read does
-        place |= {
-            tidy(one): n for one, n in place.items() if not one.isalnum() and tidy(one) not in place
-        }
-        found[found < 0] = [place.get(tidy(wanted[n]), -1) for n in np.flatnonzero(found < 0)]
-    if not allow_unknown and (found < 0).any():
-        unknown = list(dict.fromkeys(wanted[i] for i in np.flatnonzero(found < 0)))
+    found = look_up(wanted, known)
+    if (found < 0).any():
+        unknown = list(dict.fromkeys(compress(wanted, found < 0)))
         raise ValueError(
             f"Unknown {kind} {some(unknown, 5)}. Ids are text, such as {some(known[:2])}.{hint}"
         )
@@ -264,7 +261,7 @@ def positions(
 
 def _places(old: Sequence[str], new: Sequence[str]) -> Whole:
     """Where each of the old ids is in a new list, or −1."""
-    found, places = positions("", new, old, allow_unknown=True), np.full(len(old), -1)
+    found, places = look_up(new, old), np.full(len(old), -1)
     places[found[found >= 0]] = np.flatnonzero(found >= 0)
     return places
 
@@ -275,14 +272,29 @@ def translate(
     """Turn positions in the data's list of ids into positions in the model's, or −1."""
     if theirs == ours:
         return index.astype(np.int64)
-    rows = positions(kind, theirs, ours, allow_unknown=True)[index]
+    rows = look_up(theirs, ours)[index]
     if not allow_unknown and (rows < 0).any():
         lacking = [theirs[i] for i in np.unique(index[rows < 0])]
         positions(kind, lacking, ours, hint=" Pass the data that the model was trained on.")
     return rows
 
 
-def skill_sets(q_matrix: Mask) -> Whole:
-    """For each item, a number that it shares with those that need the same skills."""
-    packed = np.ascontiguousarray(np.packbits(q_matrix, axis=1))
-    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
+def answer_counts(data: Exam) -> dict[str, int]:
+    """How many answers each student gave."""
+    counts = np.bincount(data.student_index, minlength=len(data.students))
+    return dict(zip(data.students, counts.tolist(), strict=True))
+
+
+def answer_checksums(data: Exam) -> dict[str, int]:
+    """:meth:`Exam.checksums`, by id."""
+    return dict(zip(data.students, data.checksums().tolist(), strict=True))
+
+
+def check_as_learned(given: dict[str, int], learned: dict[str, int]) -> None:
+    """Raise if a student's count or checksum is not the one that a model has noted."""
+    if changed := [one for one in given if learned.get(one, given[one]) != given[one]]:
+        raise ValueError(
+            f"The answers of {len(changed):,} students who stay are not those that were learned, "
+            f"such as those of {changed[0]!r}. Pass the data that the model was trained on, with "
+            "the same threshold."
+        )

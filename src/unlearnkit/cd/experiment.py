@@ -13,7 +13,7 @@ import pandas as pd
 from unlearnkit import experiments
 from unlearnkit._core.checks import by_name
 from unlearnkit.cd import mia
-from unlearnkit.cd.exam import Exam, Ids
+from unlearnkit.cd.exam import Exam, Ids, answer_counts
 from unlearnkit.cd.methods import METHODS, resolve
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.tally import Tally
@@ -95,14 +95,6 @@ class Experiment(experiments.Experiment):
     def _ends(self) -> tuple[dict[str, float], dict[str, float]]:
         return self.evaluate(self.original), self.evaluate(self.retrained)
 
-    @cached_property
-    def _test(self) -> Exam:
-        return self.split.answers("retain", "test")
-
-    @cached_property
-    def _scores(self) -> "pd.Series[float]":
-        return self.split.answers("forget").mean_scores().dropna()
-
     def request(self, seed: int = 0) -> Request[DiagnosisModel]:
         """The forget group's request to the original model."""
         students = self.split.students["forget"]
@@ -129,8 +121,7 @@ class Experiment(experiments.Experiment):
         return self._request.run(function, **settings), self._request.seconds
 
     def timing(self, seconds: float) -> dict[str, float]:
-        unknown = np.isnan(self.retraining_seconds)
-        return {"rtrr": np.nan if unknown else mia.rtrr(seconds, self.retraining_seconds)}
+        return {"rtrr": 1 - seconds / self.retraining_seconds}  # NaN for a model that was given
 
     def details(self, model: DiagnosisModel, row: dict[str, Any]) -> dict[str, float]:
         original, retrained = self._ends
@@ -145,7 +136,9 @@ class Experiment(experiments.Experiment):
 
     def evaluate(self, model: DiagnosisModel) -> dict[str, float]:
         """Compute ``auc`` and ``acc`` on retained students' test answers, and the attack's two."""
-        return mia.utility(model, self._test) | self.attack.evaluate(model)
+        return mia.utility(model, self.split.answers("retain", "test")) | self.attack.evaluate(
+            model
+        )
 
     def profile_left(self, model: DiagnosisModel) -> float:
         """Compute how far the forgotten students' diagnoses still are from the retrained model's.
@@ -165,9 +158,10 @@ class Experiment(experiments.Experiment):
 
         This is Spearman's ρ, and 0 if the model gives them all one diagnosis.
         """
-        mastery = model.diagnose(self._scores.index, unknown="stranger").mean(axis=1)
-        varies = mastery.nunique() > 1 and self._scores.nunique() > 1
-        return float(mastery.corr(self._scores, method="spearman")) if varies else 0.0
+        scores = self.split.answers("forget").mean_scores().dropna()
+        mastery = model.diagnose(scores.index, unknown="stranger").mean(axis=1)
+        varies = mastery.nunique() > 1 and scores.nunique() > 1
+        return float(mastery.corr(scores, method="spearman")) if varies else 0.0
 
     def compare(
         self,
@@ -244,8 +238,7 @@ def _check_given(name: str, model: Any, data: Exam) -> None:
         return
     if not hasattr(model, "predict_answers"):
         raise TypeError(f"{name} must be a model from cd.train; got a {type(model).__name__}.")
-    given = np.bincount(data.student_index, minlength=len(data.students))
-    expected = dict(zip(data.students, given.tolist(), strict=True))
+    expected = answer_counts(data)
     learned = model.origin.answers if getattr(model, "origin", None) else expected
     if isinstance(model, Tally):
         totals = model.counts[:, :2].sum(axis=1).tolist()

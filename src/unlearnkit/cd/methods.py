@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range, check_choice
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.progress import progress
 from unlearnkit.cd.erasure import NOISE, erase
-from unlearnkit.cd.exam import Exam, Ids, as_ids, positions
+from unlearnkit.cd.exam import Exam, Ids, answer_checksums, answer_counts, check_as_learned, look_up
 from unlearnkit.cd.models.bank import remaining
+from unlearnkit.cd.models.diagnoser import leavers_of
 from unlearnkit.cd.models.diagnosis import (
     DiagnosisModel,
     Model,
@@ -67,8 +67,7 @@ class ImportanceCache:
 
     def __init__(self, model: DiagnosisModel, data: Exam) -> None:
         self.importance, self.answers = importance(model, data), len(data)
-        self._weights, self._checksums = _weights_checksum(model), _answer_checksums(model, data)
-        self._rows = {student: row for row, student in enumerate(model.students)}
+        self._weights, self._checksums = _weights_checksum(model), answer_checksums(data)
 
     def check(self, model: DiagnosisModel, theirs: Exam, students: list[str]) -> None:
         """Raise unless the cache was made from this model, and these students' same answers."""
@@ -77,13 +76,13 @@ class ImportanceCache:
                 "The cache is stale: it was made for a model with other weights. Each edit changes "
                 "every importance, so make a new ImportanceCache from this model and its data."
             )
-        rows = np.array([self._rows[one] for one in students if one in self._rows], dtype=np.int64)
-        differs = _answer_checksums(model, theirs)[rows] != self._checksums[rows]
-        if differs.any():
-            raise ValueError(
-                f"The answers of student {model.students[rows[differs][0]]!r} are not those that "
-                "the cache was made from. Pass all of their training answers, or make a new cache."
-            )
+        given = theirs.checksums()
+        for row in look_up(students, theirs.students):
+            if given[row] != self._checksums.get(theirs.students[row], 0):
+                raise ValueError(
+                    f"The answers of student {theirs.students[row]!r} are not those that the cache "
+                    "was made from. Pass all of their training answers, or make a new cache."
+                )
 
     def without(self, part: Importance, answers: int) -> Importance:
         """The importance of what remains, given that of some of the answers and their number."""
@@ -98,14 +97,6 @@ def _weights_checksum(model: DiagnosisModel) -> str:
     return checksum(model.q_matrix, *model.parameters())
 
 
-def _answer_checksums(model: DiagnosisModel, data: Exam) -> NDArray[np.float64]:
-    """For each student, a sum over their answers that does not depend on their order."""
-    student, item, correct = (tensor.cpu().numpy() for tensor in model.tensors(data))
-    codes = np.random.default_rng(0).integers(1, 2**30, (len(model.items), 2))
-    weights = codes[item, correct.astype(np.int64)]  # whole numbers, so that the sums are exact
-    return np.bincount(student, weights, len(model.students)).astype(np.float64)
-
-
 def retrain(
     model: DiagnosisModel,
     data: Exam,
@@ -116,9 +107,7 @@ def retrain(
 ) -> Any:
     """:func:`forget` describes it. No weight of the old model is read."""
     origin = origin_of(model, settings, seed)
-    if not (leavers := as_ids(students)):
-        raise ValueError("Nothing to forget. Name at least one student.")
-    rest = retained(model, data, leavers)
+    rest = retained(model, data, leavers_of(model, students))
     new = train(rest, origin.architecture, origin.seed, settings=origin.settings)
     return new.to(model.q_matrix.device, model.q_matrix.dtype)
 
@@ -139,24 +128,19 @@ def origin_of(model: DiagnosisModel, settings: Settings | None, seed: int) -> Or
     architecture: Any = model.origin.architecture if model.origin else type(model)
     if type(model) in ARCHITECTURES.values():
         architecture, sizes = architecture_of(model)
-        given = {name: value for name, value in settings.given().items() if value is not None}
-        settings = replace(settings, **{n: v for n, v in sizes.items() if n not in given})
+        left = {name: size for name, size in sizes.items() if getattr(settings, name) is None}
+        settings = replace(settings, **left)
     return Origin(architecture, seed, settings)
 
 
 def retained(model: DiagnosisModel, data: Exam, leavers: list[str]) -> Exam:
     """What the model was trained on, without the leavers. Other data is an error."""
-    leavers = [model.students[row] for row in positions("student", leavers, model.students)]
-    origin = model.origin
-    listed, uneven = (origin.listed, origin.uneven) if origin else (data.listed, False)
-    rest = remaining(data, model.students, leavers, model.bank, listed=listed, uneven=uneven)
-    given = np.bincount(rest.student_index, minlength=len(rest.students)).tolist()
-    learned = origin.answers if origin else {}
-    if changed := [s for s, n in zip(rest.students, given, strict=True) if learned.get(s, n) != n]:
-        raise ValueError(
-            f"The answers of {len(changed):,} students who stay are not those that were learned. "
-            "Pass the data that the model was trained on, or train a new model."
-        )
+    staying, was = model.without(leavers).students, model.origin or data
+    rest = remaining(
+        data, model.students, staying, model.bank, listed=was.listed, uneven=was.uneven
+    )
+    if model.origin:
+        check_as_learned(answer_counts(rest), model.origin.answers)
     return rest
 
 
@@ -168,14 +152,15 @@ def _hessian(
     model: Model,
     importance_of: Measure,
     *,
-    alpha: float,
-    strength: float,
+    probes: int,
+    batches: int,
+    batch_size: int,
     seed: int,
-    **sample: int,
+    **settings: float,
 ) -> Model:
-    how = hessian_importance, sample["probes"], sample["batches"], sample["batch_size"], seed
-    forget, retain = (importance_of(part, *how) for part in ("forget", "retain"))
-    return hif(model, forget, retain, alpha=alpha, strength=strength, beta=0)
+    how = hessian_importance, probes, batches, batch_size, seed
+    forget, retain = importance_of("forget", *how), importance_of("retain", *how)
+    return hif(model, forget, retain, beta=0, **settings)
 
 
 def _ssd(

@@ -3,18 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from xgboost import XGBClassifier
 
 from unlearnkit._core.checks import POSITIVE, SEED, Range, check_choice
-from unlearnkit.cd.exam import Exam, Ids, as_ids, positions
+from unlearnkit.cd.exam import Array, Exam, Floats, Ids, Mask, positions
+from unlearnkit.cd.models.diagnoser import Diagnoser
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
-from unlearnkit.cd.models.sisa import ShardedModel
-from unlearnkit.cd.models.tally import Tally
 
 GROUPS = ("forget", "nonmember_train", "nonmember_eval", "retain")
 PARTS = ("train", "valid", "test")
@@ -31,7 +30,7 @@ def auc_and_accuracy(truth: ArrayLike, probability: ArrayLike) -> tuple[float, f
     return float(auc), float(np.mean((np.asarray(probability) >= 0.5) == positive))
 
 
-def utility(model: DiagnosisModel | ShardedModel | Tally, data: Exam) -> dict[str, float]:
+def utility(model: Diagnoser, data: Exam) -> dict[str, float]:
     """Compute ``auc`` and ``acc``: how well the model predicts the answers in ``data``."""
     auc, accuracy = auc_and_accuracy(data.correct, model.predict_answers(data))
     return {"auc": auc, "acc": accuracy}
@@ -66,7 +65,7 @@ class Split:
 
     data: Exam
     students: dict[str, tuple[str, ...]]
-    part: NDArray[Any]
+    part: Array
 
     def answers(self, groups: str | tuple[str, ...], *parts: str) -> Exam:
         """The answers of one or more groups, in the parts named, or else in all three."""
@@ -105,7 +104,7 @@ class Split:
         return self.answers("retain", "train", "valid")
 
 
-def parts(answers: int, rng: np.random.Generator) -> NDArray[Any]:
+def parts(answers: int, rng: np.random.Generator) -> Array:
     """Give each of so many answers a random part, 6:2:2."""
     edges = [round(0.6 * answers), round(0.8 * answers)]
     return np.array(PARTS)[np.digitize(rng.permutation(answers), edges)]
@@ -124,7 +123,7 @@ def split(data: Exam, ratio: float | Ids = 0.05, seed: int = 0) -> Split:
 
     order = rng.permutation(np.unique(data.student_index))
     if isinstance(ratio, Iterable) and not isinstance(ratio, str):
-        named = np.unique(positions("student", as_ids(ratio), data.students))
+        named = np.unique(positions("student", ratio, data.students))
         order, ratio = np.r_[named, order[~np.isin(order, named)]], len(named) / len(order)
     RATIO.check("ratio", ratio)
     size = round(cast(float, ratio) * len(order))
@@ -155,16 +154,14 @@ class Attack:
 
     def __init__(self, original: DiagnosisModel, groups: Split) -> None:
         self.groups = groups
-        self._answers = {
-            others: groups.answers(("forget", others), "test")
-            for others in ("nonmember_train", "nonmember_eval")
-        }
+        self._scored = groups.answers(("forget", "nonmember_eval"), "test")
+        learned = groups.answers(("forget", "nonmember_train"), "test")
         self.classifier = XGBClassifier(n_jobs=1)  # it draws no random numbers by default
-        self.classifier.fit(*self._examples(original, "nonmember_train"))
+        self.classifier.fit(*self._examples(original, learned))
 
-    def scores(self, model: DiagnosisModel) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    def scores(self, model: DiagnosisModel) -> tuple[Mask, Floats]:
         """For each answer scored: whether it is the forget group's, and the attack's belief."""
-        predictions, member = self._examples(model, "nonmember_eval")
+        predictions, member = self._examples(model, self._scored)
         return member, self.classifier.predict_proba(predictions)[:, 1].astype(np.float64)
 
     def evaluate(self, model: DiagnosisModel) -> dict[str, float]:
@@ -172,10 +169,7 @@ class Attack:
         auc, accuracy = auc_and_accuracy(*self.scores(model))
         return {"mia_auc": auc, "mia_acc": accuracy}
 
-    def _examples(
-        self, model: DiagnosisModel, nonmembers: str
-    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        answers = self._answers[nonmembers]
+    def _examples(self, model: DiagnosisModel, answers: Exam) -> tuple[Floats, Mask]:
         member = answers.answered_by(self.groups.students["forget"])
         suspects = set(self.groups.suspects)
         if suspects.issubset(getattr(model, "students", suspects)):  # or anything that predicts

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from unlearnkit._core.progress import progress
 from unlearnkit.cd import attacks
 from unlearnkit.cd.attacks import Recovery
 from unlearnkit.cd.exam import Exam, Floats
-from unlearnkit.cd.mia import GROUPS, Attack, auc_and_accuracy
+from unlearnkit.cd.mia import Attack, auc_and_accuracy
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.training import Architecture, Settings, train
 from unlearnkit.cd.requests import Request
@@ -90,14 +91,14 @@ class Rehearsal:
         self._test = split.answers("retain", "test")
         self._member = np.isin(split.suspects, split.students["forget"])
         self._inside = memberships(shadows, len(split.suspects), 3, rng)
-        self._groups = [tuple(map(str, np.compress(row, split.suspects))) for row in self._inside]
+        self._groups = [tuple(compress(split.suspects, row)) for row in self._inside]
 
         calls = [(group, int(rng.integers(2**32))) for group in [()] * references + self._groups]
         with one_thread() if callable(architecture) else nullcontext():  # it may use global draws
             models = two_at_a_time(self._fresh, calls, "audit's models")
         self._shadows = models[references:]
-        known = split.answers(GROUPS[:3], "train", "valid")
-        self._records = attacks.Records(known, split.suspects, self._shadows, self._inside)
+        known = split.data.select(split.part != "test").among(split.suspects)
+        self._records = attacks.Records(known, self._shadows, self._inside)
         self._references = [self._seen(model) for model in models[:references]]
         self._untouched = self._seen(request.model)
 
@@ -183,12 +184,9 @@ class Rehearsal:
 
     def _control(self, name: str) -> Callable[..., DiagnosisModel]:
         seeds = np.random.default_rng([self._request.seed, 3])
-        controls: dict[str, Callable[..., DiagnosisModel]] = {
-            "original": lambda model: model,
-            "drop-rows": drop_rows,
-            "retrain": lambda model, retain: self._train(retain, seed=int(seeds.integers(2**32))),
-        }
-        return controls[name]
+        if name == "retrain":
+            return lambda retain: self._train(retain, seed=int(seeds.integers(2**32)))
+        return drop_rows if name == "drop-rows" else lambda model: model
 
 
 def drop_rows(model: DiagnosisModel, students: Sequence[str]) -> DiagnosisModel:

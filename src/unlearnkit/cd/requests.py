@@ -8,14 +8,13 @@ from typing import Any, Generic, TypeVar, cast
 from unlearnkit._core.checks import SEED, check_choice
 from unlearnkit.cd.exam import Exam, Ids, as_ids
 from unlearnkit.cd.methods import FUNCTIONS, Importance, ImportanceCache, importance, resolve
+from unlearnkit.cd.models.diagnoser import Diagnoser
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
-from unlearnkit.cd.models.sisa import ShardedModel
-from unlearnkit.cd.models.tally import Tally
 from unlearnkit.experiments.calling import Method, Offers, call
 from unlearnkit.methods.copying import copy_of, seeded
 
 _DELETE = ("retrain", "erase", "sisa")  # which need no answers of those who leave
-Either = TypeVar("Either", bound=DiagnosisModel | ShardedModel | Tally)
+Either = TypeVar("Either", bound=Diagnoser)
 
 
 def forget(
@@ -121,22 +120,11 @@ class Request(Generic[Either]):
         """Apply one method, by name or as a function, to the original model."""
         keywords = resolve(method, settings)
         model: Any = self.model
-        offers: Offers = {
-            "model": lambda: model,
-            "data": lambda: self.data,
-            "students": lambda: self.students,
-            "forget": lambda: self.forgotten,
-            "retain": self._retained,
-            "retained": self._retained,
-            "seed": lambda: self.seed,
-            "importance_of": lambda: self.importance,
-        }
+        data, students = self.data, self.students
         if callable(method):  # which may edit whatever it is given
             function = method
             model = copy_of(model) if isinstance(model, DiagnosisModel) else deepcopy(model)
-            data, students, forgotten = deepcopy((self.data, self.students, self.forgotten))
-            offers |= {"data": lambda: data, "students": lambda: students}
-            offers |= {"forget": lambda: forgotten, "importance_of": lambda: self._own_importance}
+            data, students = deepcopy((data, students))
         elif isinstance(model, DiagnosisModel):
             function = self._ours(method)
         elif method in _DELETE and keywords == resolve(method, {}) and not self.cache:
@@ -146,6 +134,16 @@ class Request(Generic[Either]):
                 "A sharded model forgets by retraining, and a tally by subtraction. Both are "
                 "exact, so give no method or settings."
             )
+        offers: Offers = {
+            "model": lambda: model,
+            "data": lambda: data,
+            "students": lambda: students,
+            "forget": lambda: data.select(self._theirs),
+            "retain": lambda: data.select(~self._theirs),
+            "retained": lambda: data.select(~self._theirs),
+            "seed": lambda: self.seed,
+            "importance_of": lambda: self._own_importance if callable(method) else self.importance,
+        }
         with seeded(self.seed):
             self.seconds, start = self._setup, perf_counter()
             unlearned = call(function, offers, keywords)  # importance() may add time
@@ -174,7 +172,7 @@ class Request(Generic[Either]):
             return self.cache.without(forget, len(self.forgotten))
         else:
             answers = self.forgotten if part == "forget" else self.data
-            answers = self._retained() if part == "retain" else answers
+            answers = self.data.select(~self._theirs) if part == "retain" else answers
             found = (compute or importance)(cast(Any, self.model), answers, *options)
             self._kept[key] = found, perf_counter() - start
         return self._kept[key][0]
@@ -185,9 +183,6 @@ class Request(Generic[Either]):
         if self.cache and method not in ("fim", "hif"):
             raise ValueError(f"The cache serves fim and hif only. Leave it out for {method}.")
         return FUNCTIONS[method]
-
-    def _retained(self) -> Exam:
-        return self.data.select(~self._theirs)
 
     def _own_importance(self, *which: Any) -> Importance:
         return deepcopy(self.importance(*which))

@@ -37,6 +37,12 @@ def test_without_equals_filtering_the_frame(leavers):
     assert tuple(rest.true_mastery.index) == rest.students
 
 
+def test_a_new_student_gets_nobodys_true_mastery(exam):
+    mastery = exam.among(["7", "new"]).true_mastery
+    assert mastery.loc["7"].equals(exam.true_mastery.loc["7"])
+    assert mastery.loc["new"].isna().all()
+
+
 def test_a_lone_id_is_not_split_into_characters(exam):
     assert set(exam.students) - set(exam.without("12").students) == {"12"}
 

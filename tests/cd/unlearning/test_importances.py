@@ -51,3 +51,12 @@ def test_a_stale_cache_is_refused(experiment, case):
         cd.forget(model, theirs, students, "ssd", cache=cache)
     with pytest.raises(ValueError, match="Nothing would be retained"):
         cd.forget(model, experiment.split.original_data, model.students, "hif", cache=cache)
+
+
+def test_the_cache_checks_a_students_answers_however_their_id_is_spaced(experiment, case):
+    model, theirs, students, cache = case
+    flipped, typed = replace(theirs, score=1 - theirs.score), f" {students[0]}"
+    data = experiment.split.original_data
+    assert cd.forget(model, data, typed, "hif", cache=cache).students == model.students
+    with pytest.raises(ValueError, match=f"student '{students[0]}' are not those"):
+        cd.forget(model, flipped, typed, "hif", cache=cache)

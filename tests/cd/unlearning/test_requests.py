@@ -45,6 +45,16 @@ def test_bad_requests_name_the_cause(experiment):
             cd.forget(model, data, students, **options)
 
 
+def test_a_function_may_edit_the_retain_set_too(experiment):
+    def vandal(model, retain):
+        retain.q_matrix[:] = False
+        return model
+
+    data = copy.deepcopy(experiment.split.original_data)
+    cd.forget(experiment.original, data, experiment.split.students["forget"], vandal)
+    assert data.q_matrix.any(axis=1).all()
+
+
 @pytest.fixture(scope="module")
 def asked(experiment):
     return experiment.request()

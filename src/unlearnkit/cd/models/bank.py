@@ -7,9 +7,10 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from unlearnkit.cd.exam import Array, Exam, Mask, Whole, positions, skill_sets
+from unlearnkit.cd.exam import Array, Exam, Mask, Whole, look_up
 from unlearnkit.cd.spellings import in_order
 
 _SPARSE = ("data", "indices", "indptr")  # of a matrix, in compressed rows
@@ -42,7 +43,8 @@ class Bank:
     @cached_property
     def groups(self) -> Whole:
         """For each item, a number that it shares with those that need the same skills."""
-        return skill_sets(self.q_matrix)
+        packed = np.ascontiguousarray(np.packbits(self.q_matrix, axis=1))
+        return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
 
     @cached_property
     def members(self) -> Any:
@@ -62,37 +64,36 @@ class Bank:
         """These items, and the skills that they need, sorted."""
         needs = self.q_matrix[kept]
         names = tuple(in_order(compress(self.skills, needs.sum(axis=0))))
-        items = tuple(compress(self.items, kept))
-        return Bank(items, names, needs[:, positions("", names, self.skills)])
+        return Bank(tuple(compress(self.items, kept)), names, needs[:, look_up(names, self.skills)])
 
     def joined(self, other: "Bank") -> "Bank":
         """The items and skills of both. An item of both must need the same skills in each."""
-        items = tuple(dict.fromkeys((*self.items, *other.items)))
-        skills = tuple(dict.fromkeys((*self.skills, *other.skills)))
-        ours, theirs = both = np.zeros((2, len(items), len(skills)), dtype=bool)
-        for bank, table in zip((self, other), both, strict=True):
-            rows = positions("", bank.items, items)
-            table[np.ix_(rows, positions("", bank.skills, skills))] = bank.q_matrix
-        shared = rows[rows < len(self.items)]
-        differs = (ours[shared] != theirs[shared]).any(axis=1)
-        if differs.any():
+        items = tuple(dict.fromkeys(self.items + other.items))
+        skills = tuple(dict.fromkeys(self.skills + other.skills))
+        ours, theirs = self._table(items, skills), other._table(items, skills)
+        differs = (ours != theirs).any(axis=1)
+        if changed := set(differs.index[differs]).intersection(self.items, other.items):
             raise ValueError(
-                f"The item {items[shared[differs][0]]!r} needs other skills than it did in "
-                "training. Use the same Q-matrix, or train a new model."
+                f"The item {min(changed)!r} needs other skills than it did in training. Use the "
+                "same Q-matrix, or train a new model."
             )
-        return Bank.of(Bank(items, skills, ours | theirs))
+        return Bank.of(Bank(items, skills, (ours | theirs).to_numpy()))
 
     def onto(self, other: "Bank") -> tuple[Any, Any]:
         """Matrices that take this bank's items, and its 1 + skills, to their places in another."""
 
         def places(ours: Sequence[str], theirs: Sequence[str]) -> Any:
-            found = positions("", ours, theirs, allow_unknown=True)
+            found = look_up(ours, theirs)
             kept = np.flatnonzero(found >= 0)
             return ones(kept, found[kept], (len(ours), len(theirs)))
 
         overall = np.ones((1, 1), np.int32)  # which stays where it is
         skills = sparse.block_diag([overall, places(self.skills, other.skills)])
         return places(self.items, other.items), skills
+
+    def _table(self, items: tuple[str, ...], skills: tuple[str, ...]) -> pd.DataFrame:
+        table = pd.DataFrame(self.q_matrix, self.items, self.skills)
+        return table.reindex(items, columns=skills, fill_value=False)
 
     def _with_overall(self, marked: Any) -> Any:
         return sparse.csr_array(np.column_stack([marked, self.q_matrix])).astype(np.int32)
@@ -101,35 +102,34 @@ class Bank:
 def remaining(
     data: Exam,
     students: Sequence[str],
-    leavers: Collection[str],
+    staying: Sequence[str],
     bank: Bank,
     *,
     listed: bool,
     uneven: bool = False,
 ) -> Exam:
-    """The exam of a model with these students and this bank, as it would be without the leavers.
+    """The exam of a model with these students and this bank, if it had only those who stay.
 
     Only the answers come from ``data``. The skills do too if they were read from the answers' own
     rows, since a skill that only a leaver's row named must go with them.
     """
-    gone = set(leavers)
-    staying = [one for one in students if one not in gone]
-    if not staying:
-        raise ValueError("Nothing would be retained. To forget everybody, delete the model.")
-    hint = "Pass all the data that the model was trained on."
-    if absent := np.sum(positions("student", staying, data.students, allow_unknown=True) < 0):
-        raise ValueError(f"The data lacks {absent:,} of the students who stay. {hint}")
+    if absent := np.sum(look_up(staying, data.students) < 0):
+        raise ValueError(
+            f"The data lacks {absent:,} of the students who stay. Pass all the data that the model "
+            "was trained on."
+        )
     data = replace(data, listed=listed)
     rest = data.among(staying, bank.items)
     if listed or (data.tags is None and not uneven):
         return replace(rest, skills=bank.skills, q_matrix=bank.q_matrix, tags=None).trimmed()
     whole = Bank.of(data.among(students, bank.items).trimmed())
     # If the leavers' rows are gone already, so is any skill that they alone named.
-    expected = bank.pairs(whole.items, () if gone <= set(data.students) else whole.skills)
+    has_leavers = set(data.students).issuperset(students)
+    expected = bank.pairs(whole.items, () if has_leavers else whole.skills)
     if data.tags is None or whole.pairs() != expected:
         raise ValueError(
-            "The skills are not those that the model read from the answers' own rows. "
-            f"{hint[:-1]}, and no Q-matrix."
+            "The skills are not those that the model read from the answers' own rows. Pass all the "
+            "data that the model was trained on, and no Q-matrix."
         )
     return rest.trimmed()
 

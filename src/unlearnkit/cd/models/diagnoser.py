@@ -15,6 +15,7 @@ from unlearnkit.cd.exam import (
     Unknown,
     Whole,
     as_ids,
+    look_up,
     positions,
     translate,
 )
@@ -81,8 +82,9 @@ class Diagnoser:
 
     def _rows(self, students: Ids, unknown: Unknown) -> Whole:
         hint = ' To treat new students as strangers, pass unknown="stranger".'
-        allowed = _allows_strangers(unknown)
-        return positions("student", students, self.students, allow_unknown=allowed, hint=hint)
+        if _allows_strangers(unknown):
+            return look_up(students, self.students)
+        return positions("student", students, self.students, hint)
 
     def _pairs(self, data: Exam, unknown: Unknown) -> tuple[Whole, Whole]:
         """Each answer's row among the model's students, and among its items."""

@@ -27,8 +27,7 @@ def enrol(model: DiagnosisModel | ShardedModel | Tally, answers: Exam) -> Any:
         model: A trained model. It is left as it was.
         answers: The new students' answers, to items that the model knows, as from :func:`read`.
     """
-    present, student = np.unique(answers.student_index, return_inverse=True)
-    ids = [answers.students[number] for number in present]
+    ids = [answers.students[row] for row in np.unique(answers.student_index)]
     if not ids:
         raise ValueError("There are no answers to fit. Check what was selected.")
     if known := sorted(set(ids).intersection(model.students)):
@@ -36,10 +35,11 @@ def enrol(model: DiagnosisModel | ShardedModel | Tally, answers: Exam) -> Any:
             f"The model already has {len(known):,} of these students, such as {known[0]!r}. Pass "
             "only the new ones' answers, as in data.without(...)."
         )
+    answers = answers.among(ids)
     if isinstance(model, ShardedModel):
-        return model.joined(answers.among(ids), enrol)
+        return model.joined(answers, enrol)
     if isinstance(model, Tally):
-        return model.joined(train_tally(answers.among(ids)))
+        return model.joined(train_tally(answers))
     _, item, correct = model.tensors(answers, unknown="stranger")
     table = model.student.weight.detach()
     mean = table.mean(0)
@@ -49,7 +49,7 @@ def enrol(model: DiagnosisModel | ShardedModel | Tally, answers: Exam) -> Any:
     optimiser = torch.optim.LBFGS([z], max_iter=200, line_search_fn="strong_wolfe")
 
     def surprise() -> Tensor:
-        rows = (mean + z @ basis)[torch.from_numpy(student)]
+        rows = (mean + z @ basis)[answers.student_index]
         logit = model.respond(rows, model.item(item).detach(), item)
         total = answer_loss(logit, correct).cpu().double().sum() + z.square().sum().cpu() / 2
         (z.grad,) = torch.autograd.grad(total, z)

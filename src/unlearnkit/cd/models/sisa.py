@@ -7,7 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from unlearnkit._core.checks import COUNT, SEED
-from unlearnkit.cd.exam import Exam, Floats, Ids, Whole, positions, translate
+from unlearnkit.cd.exam import (
+    Exam,
+    Floats,
+    Ids,
+    Whole,
+    answer_checksums,
+    check_as_learned,
+    positions,
+    translate,
+)
 from unlearnkit.cd.models.diagnoser import Diagnoser, leavers_of
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
 from unlearnkit.cd.models.training import DEFAULTS, Architecture, Settings, train, trains_itself
@@ -65,7 +74,7 @@ class ShardedModel(Diagnoser):
         for shard, students in by_shard(answers.students, self.shards).items():
             own = answers.among(students)
             models[shard] = enrol(models[shard], own) if shard in models else self._trained(own)
-        return self._holding(models, self.checksums | _checksums(answers))
+        return self._holding(models, self.checksums | answer_checksums(answers))
 
     def forget(self, data: Exam, students: Ids) -> Self:
         """Train these students' shards again without them. :func:`forget` calls this.
@@ -74,18 +83,13 @@ class ShardedModel(Diagnoser):
         Students whom ``data`` has and the model lacks, such as those who left before, stay out.
         """
         leavers = leavers_of(self, students)
-        staying = set(self.students).difference(leavers)
+        staying = sorted(set(self.students).difference(leavers))
         hint = " Pass the data that the model was trained on."
-        positions("student", sorted(staying), data.students, hint=hint)
+        positions("student", staying, data.students, hint)
         same_lists = (data.items, data.skills) == (self.items, self.skills)
         if not same_lists or (data.q_matrix != self._first().bank.q_matrix).any():
             raise ValueError(f"The data's items or skills are not the model's.{hint}")
-        given = _checksums(data)
-        if changed := [s for s in sorted(staying) if self.checksums.get(s, given[s]) != given[s]]:
-            raise ValueError(
-                f"The answers of {len(changed):,} students who stay, such as {changed[0]!r}, are "
-                f"not those that were learned.{hint[:-1]}, with the same threshold."
-            )
+        check_as_learned(answer_checksums(data.among(staying)), self.checksums)
         return self._refitted(data, staying, leavers)
 
     def _refitted(self, data: Exam, students: Iterable[str], around: Iterable[str]) -> Self:
@@ -98,7 +102,7 @@ class ShardedModel(Diagnoser):
         models = refitted(self.models, self.shards, students, around, fit)
         if not models:
             raise ValueError("The data has no answers to train on. Check what was selected.")
-        return self._holding(models, _checksums(data) | self.checksums)
+        return self._holding(models, answer_checksums(data) | self.checksums)
 
     def _trained(self, own: Exam) -> Any:
         settings = self.settings
@@ -139,10 +143,6 @@ class ShardedModel(Diagnoser):
             say = np.where(is_stranger, 1 / len(self.models), is_own)
             yield model, np.where(is_own, rows, -1), say
             rows = rows - len(model.students)
-
-
-def _checksums(data: Exam) -> dict[str, int]:
-    return dict(zip(data.students, data.checksums().tolist(), strict=True))
 
 
 def train_sharded(

@@ -114,10 +114,10 @@ class Tally(Diagnoser):
 
     def recounted(self, data: Exam, students: Ids) -> Self:
         """The result of :meth:`forget`, from the answers of those who stay."""
-        gone = [self.students[row] for row in positions("student", students, self.students)]
+        rest = self.without(students)
         how = {"listed": self.listed, "uneven": self.uneven}
-        model = train_tally(remaining(data, self.students, gone, self.bank, **how))
-        if changed := np.sum(model.checksums != self.without(gone).checksums):
+        model = train_tally(remaining(data, self.students, rest.students, self.bank, **how))
+        if changed := np.sum(model.checksums != rest.checksums):
             raise ValueError(
                 f"The answers of {changed:,} students who stay are not those that were counted. "
                 "Pass the data that the model was trained on, with the same threshold."
@@ -243,12 +243,11 @@ def _abilities(counts: Any, student: Whole, item: Whole, bank: Bank, left_out: A
     step = max(1, CHUNK // width)
     for start in progress(range(0, len(item), step), "counting"):
         part = slice(start, start + step)
-        first = np.diff(student[part], prepend=-2) != 0
-        table = counts[student[part][first]].toarray()[:, None]  # students × 1 × 2·width
+        row, students = pd.factorize(student[part])
+        table = counts[students].toarray()[:, None]  # students × 1 × 2·width
         wrong, right = ((table[..., y::2] - less[y, :, None]).clip(min=0) for y in (0, 1))
         top, bottom = _mastery(KAPPA, wrong, right)
         logits = LOGITS[LEVELS * top // bottom]  # students × cases × width
-        row = first.cumsum() - 1
         if left_out is not None:
             row = 2 * row + left_out[part]
         skills = bank.needs[item[part]]  # a pair for each answer and each skill of its item

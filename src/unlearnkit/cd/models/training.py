@@ -15,7 +15,7 @@ import torch
 
 from unlearnkit._core.checks import COUNT, POSITIVE, SEED, Range, check_choice
 from unlearnkit._core.progress import progress
-from unlearnkit.cd.exam import Exam
+from unlearnkit.cd.exam import Exam, answer_counts
 from unlearnkit.cd.models.diagnosis import (
     PREDICTION_BATCH,
     DiagnosisModel,
@@ -161,8 +161,7 @@ def train(
     else:
         model = _fit(data, architecture, seed, settings)
     if isinstance(model, DiagnosisModel):
-        counts = np.bincount(data.student_index, minlength=len(data.students)).tolist()
-        answers = dict(zip(data.students, counts, strict=True))
+        answers = answer_counts(data)
         model.origin = Origin(architecture, seed, settings, answers, data.listed, data.uneven)
     return model
 
@@ -200,16 +199,13 @@ def learning_curve(
     """
     if len(held_out) == 0:
         raise ValueError("held_out has no answers. Hold some out with Exam.select.")
-    rows: list[list[float]] = []
-    for model in _epochs(data, architecture, seed, settings):
-        rows.append([_mean_loss(model, data), _mean_loss(model, held_out)])
-        since_best = len(rows) - 1 - np.argmin([loss for _, loss in rows])
-        warm = len(rows) * math.ceil(len(data) / settings.batch_size) >= model.warm_up
-        if settings.epochs is None and warm and since_best >= settings.patience:
+    curve = pd.DataFrame({"training": [], "held_out": []}).rename_axis("epoch")
+    for epoch, model in enumerate(_epochs(data, architecture, seed, settings), 1):
+        curve.loc[epoch] = _mean_loss(model, data), _mean_loss(model, held_out)
+        warm = epoch * math.ceil(len(data) / settings.batch_size) >= model.warm_up
+        if settings.epochs is None and warm and epoch - best_epoch(curve) >= settings.patience:
             break
-    return pd.DataFrame(
-        rows, pd.RangeIndex(1, len(rows) + 1, name="epoch"), ["training", "held_out"]
-    )
+    return curve
 
 
 def best_epoch(curve: pd.DataFrame) -> int:
@@ -260,7 +256,7 @@ def _epochs(
 def _check_learning(model: DiagnosisModel, data: Exam) -> None:
     score = pd.Series(data.correct).groupby(data.student_index).mean()
     chance = pd.Series(model.predict_answers(data)).groupby(data.student_index).mean()
-    if chance.max() - chance.min() < (score.max() - score.min()) / 3:
+    if np.ptp(chance) < np.ptp(score) / 3:
         warnings.warn(
             f"This model has learned little about its students, so do not trust its diagnoses. "
             f"Their scores run from {score.min():.0%} to {score.max():.0%}, but it expects only "

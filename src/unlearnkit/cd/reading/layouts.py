@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from unlearnkit.cd.exam import Array, Floats, positions
+from unlearnkit.cd.exam import Array, Floats, look_up
 from unlearnkit.cd.reading import gradebook, people, scores
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, find_aliases, only_counts
@@ -34,7 +34,7 @@ def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) ->
     """A row for each answer."""
     who, students = sheet.ids(student, "student")
     codes, names = sheet.ids(item, "item")
-    what = positions("item", names, items, allow_unknown=True).astype(np.int32)[codes]
+    what = look_up(names, items).astype(np.int32)[codes]
     if (manual := sheet.find("override")) is not None and "auto" in word(sheet.header[score]):
         scores.override(sheet, score, manual)
     rows = np.arange(len(who), dtype=np.int32)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from unlearnkit._core import envelope
-from unlearnkit.cd.exam import Exam, Whole, positions
+from unlearnkit.cd.exam import Exam, Whole, look_up, positions
 from unlearnkit.cd.models.bank import matrix_of, ones, parts_of
 
 FORMAT = "unlearnkit-ledger"
@@ -59,7 +59,7 @@ class Ledger:
     def known_part(self, data: Exam) -> Exam:
         """The data without the answers that came later, and with this ledger's items."""
         data = data.among(data.students, self.items)
-        rows = positions("student", data.students, self.students, allow_unknown=True)
+        rows = look_up(data.students, self.students)
         if not len(data) or (data.checksums() == self.checksums[rows])[rows >= 0].all():
             return data
         known = self.answered[rows[data.student_index], data.item_index]

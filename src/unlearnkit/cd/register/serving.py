@@ -15,7 +15,7 @@ from unlearnkit.cd.register.contents import Contents
 from unlearnkit.cd.register.exports import NUMBERED, Arrival
 from unlearnkit.cd.register.ledger import Ledger
 from unlearnkit.cd.register.naming import Roll
-from unlearnkit.cd.register.record import spelled
+from unlearnkit.cd.register.record import Entry, spelled
 
 COMPARED = 1_000_000  # up to so many answers, a subtraction is checked by training again
 _FIT_FIRST = (
@@ -30,7 +30,7 @@ def serve(
     students: Ids | Path,
     texts: dict[str, str],
     different: Collection[str],
-) -> tuple[Contents, dict[str, Any]]:
+) -> tuple[Contents, Entry]:
     """The folder's new contents, and the facts for its entry, which keeps these ``texts``."""
     record, exam = old.record, arrival.export.exam
     if arrival.export.numbered or record.settings["numbered"]:
@@ -117,7 +117,7 @@ def retrained(old: Contents, data: Exam, leavers: list[str]) -> Any:
     if old.ledger:
         is_as_learned = (old.ledger.of_the_rest(rest).checksums == rest.checksums()).all()
     elif old.record.entries:  # a folder of format 1 can tell only by training once more
-        whole = remaining(data, model.students, [], model.bank, listed=data.listed)
+        whole = remaining(data, model.students, model.students, model.bank, listed=data.listed)
         is_as_learned = models.same(model, models.trained(whole, settings))
     if not is_as_learned:
         raise ValueError("The answers of students who stay are not those that were learned. ")
