@@ -156,6 +156,16 @@ def test_assistments_export(read):
     assert "1 rows repeat an answer's order_id" in exam.notes[2]
 
 
+@pytest.mark.parametrize("theirs", [(5, 6, 7), (6, 5)], ids=["one more", "another order"])
+def test_each_of_assistments_rows_counts_for_who_named_a_skill(read, theirs):
+    stayer = "order_id,user_id,problem_id,correct,skill_id\n1,ann,a,1,5\n1,ann,a,1,6\n"
+    leaver = "".join(f"2,bo,a,0,{skill}\n" for skill in theirs)
+    with pytest.warns(cd.ReadingWarning):
+        exam = read(stayer + leaver, None)
+    rest = cd.forget(cd.train(exam, "tally"), exam, "bo")
+    assert rest.bank.pairs() == {("a", "5"), ("a", "6")}
+
+
 def test_a_math2015_folder_and_its_table_agree(real_data):
     exam, folder = cd.load("math1", folder=real_data), f"{real_data}/math2015/Math1"
     q_matrix = pd.DataFrame(exam.q_matrix, list(exam.items), list(exam.skills))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.scores import is_score, number
@@ -13,7 +12,7 @@ from unlearnkit.cd.reading.sheet import Sheet, usual, word
 def with_header(table: Sheet, q_matrix: Sheet | None, options: Options) -> Sheet:
     """The rows under their own header, or under that of a matrix of scores or of a log."""
     top = table.texts[table.cells[:300]]
-    _refuse_three_lines(table, np.count_nonzero(table.cells[:300], axis=1))
+    _refuse_three_lines(table)
     width = top.shape[1]
     known = usual("student", "person", "item") | {word(options.student or "id")}
     only_scores = all(is_score(table, text) for text in set(top[:2, min(2, width - 1) :].flat))
@@ -50,12 +49,12 @@ def _names_items(table: Sheet, row: tuple[str, ...], q_matrix: Sheet | None) -> 
     return different and (names in counts or listed.issuperset(names))
 
 
-def _refuse_three_lines(table: Sheet, lengths: NDArray[np.intp]) -> None:
+def _refuse_three_lines(table: Sheet) -> None:
     """Knowledge tracing's format has a count, the items and the scores on lines of their own."""
-    counts, items, scores = (lengths[: len(lengths) // 3 * 3][n::3] for n in range(3))
-    starts = table.texts[table.cells[: 3 * len(counts) : 3, 0]]
-    is_so = len(counts) and (counts == 1).all() and (items == scores).all() and items.max() > 1
-    if is_so and all(map(str.isdecimal, starts)):
+    top = table.cells[: min(300, len(table.rows)) // 3 * 3]
+    counts, items, scores = np.count_nonzero(top, axis=1).reshape(-1, 3).T
+    is_so = (counts == 1).all() and (items == scores).all() and (items > 1).any()
+    if is_so and all(map(str.isdecimal, table.texts[top[::3, 0]])):
         raise ValueError(
             f"{table.source} has the three-line format of knowledge tracing, which names no "
             "students. Save it with a row for each answer, under the header student,item,score."

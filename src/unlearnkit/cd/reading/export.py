@@ -17,7 +17,7 @@ from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases
 from unlearnkit.cd.reading.scores import or_else
 from unlearnkit.cd.reading.sheet import Notes, Sheet
-from unlearnkit.cd.reading.skills import Skills, find_skills, who_named_what
+from unlearnkit.cd.reading.skills import Skills, find_skills
 from unlearnkit.cd.spellings import likeness, some, spelling
 
 CHUNK = 2**19  # answers that are scored at a time
@@ -29,15 +29,14 @@ class Export:
     """An exam as it was read. A register needs the rest, to know a student again.
 
     Attributes:
-        aliases: For each student, what the table's other columns call them.
-        ignored: The same for the rows that ``ignore`` left out.
+        aliases: For each student, what the table's other columns call them. It also has each row
+            that ``ignore`` left out, since those people can still ask to be forgotten.
         numbered: Whether the ids only count the rows, so that a new row would shift them.
         size: The table's bytes, cells and different texts, under those words.
     """
 
     exam: Exam
     aliases: Aliases = field(default_factory=dict)
-    ignored: Aliases = field(default_factory=dict)
     numbered: bool = False
     size: Counter[str] = field(default_factory=Counter)
 
@@ -50,7 +49,6 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
     kept = scores.answered(table, table.cells[answers.row, answers.column])
     if not kept.any():
         raise ValueError(f"{table.source} has no scores. Check that it is the right file.")
-    tags = None if q_matrix is not None else who_named_what(table, answers, skills, options)
     unanswered = found.empty + np.count_nonzero(~kept)
     if not kept.all():
         marks = table.texts[np.unique(table.cells[answers.row[~kept], answers.column[~kept]])]
@@ -67,7 +65,7 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
 
     students, heading = found.students, table.header[found.column]
     notes = tuple(table.notes)
-    aliases, ignored, numbered = found.aliases, found.ignored, found.numbered
+    aliases, numbered, tags = found.aliases, found.numbered, found.tags
     size = Counter({"cells": table.cells.size, "different texts": len(table.texts)})
     if isinstance(responses, Path):
         size["bytes"] = responses.stat().st_size
@@ -97,7 +95,7 @@ def read_table(responses: Table, q_matrix: Table | Sheet | None, options: Option
             f"{np.mean(shares >= options.threshold):.0%} are.",
         ),
     )
-    return Export(exam, aliases, ignored, numbered, size)
+    return Export(exam, aliases, numbered, size)
 
 
 def _find(

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from unlearnkit.cd.exam import Array
 from unlearnkit.cd.reading import headings, people, scores
 from unlearnkit.cd.reading.headings import Question
 from unlearnkit.cd.reading.options import Options
@@ -26,12 +26,11 @@ class Column(NamedTuple):
 
 def gather(
     sheet: Sheet, items: Sequence[str], keys: Sequence[str], options: Options
-) -> tuple[Sheet, int, list[Column], Aliases, Aliases]:
+) -> tuple[Sheet, int, list[Column], Aliases]:
     """Find the students and the scores. ``keys`` are the items' right answers, if any are known.
 
     Returns:
-        The students' rows, the column of their ids, the columns of scores, the students' aliases,
-        and those of the ignored rows.
+        The students' rows, the column of their ids, the columns of scores, and the aliases.
     """
     student = None if options.student is None else sheet.find("student", options.student)
     ignored = {n for n, name in enumerate(sheet.header) if sheet.ignores(name)} - {student}
@@ -49,7 +48,7 @@ def gather(
     unwanted, sheet = sheet.only(kinds == "ignored"), people.leave_out(sheet, kinds)
     if student is None:
         sheet, student = people.identify(sheet, labels)
-    aliases = find_aliases(sheet, student, labels)
+    aliases = _ignored_rows(unwanted, student, labels) | find_aliases(sheet, student, labels)
     _check_the_rest(sheet, groups, known, student, items)
     if rest := [sheet.header[n] for n in labels if n != student and sheet.header[n]]:
         sheet.note(f"columns that are no items were skipped: {some(rest, 15)}.")
@@ -91,7 +90,7 @@ def gather(
         _check_marks(sheet, marks, *total)
     if marks:
         sheet.note(f"the answers in {len(marks):,} columns were marked against their key.")
-    return sheet, student, columns, aliases, _ignored_rows(unwanted, student, labels)
+    return sheet, student, columns, aliases
 
 
 def needs_marking(texts: Collection[str], keys: Collection[str]) -> bool:
@@ -181,7 +180,7 @@ def _check_the_rest(
         )
 
 
-def _one_row(sheet: Sheet, kinds: NDArray[np.str_], kind: str) -> Sheet | None:
+def _one_row(sheet: Sheet, kinds: Array, kind: str) -> Sheet | None:
     rows = np.flatnonzero(kinds == kind)
     if len(rows) == 0:
         return None
@@ -204,7 +203,7 @@ def _ignored_rows(rows: Sheet, student: int, about: Sequence[int]) -> Aliases:
 def _check_marks(sheet: Sheet, marks: list[int], total: int, most: float) -> None:
     """Refuse marks by a key that the table's own totals contradict."""
     right = sheet.under(marks) == "right"
-    stated = scores.parsed(sheet, sheet.cells[:, total], scores.number)
+    stated = sheet.parsed(sheet.cells[:, total], scores.number)
     has_total, items = ~np.isnan(stated), len(marks)
     right, stated = right[has_total], stated[has_total]
     if most == items or (np.isnan(most) and np.isin(stated, range(items + 1)).all()):

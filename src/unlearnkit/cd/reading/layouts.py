@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from unlearnkit.cd.exam import Array, Floats, look_up
+from unlearnkit.cd.exam import Array, Floats, Whole, look_up
 from unlearnkit.cd.reading import gradebook, people, scores
 from unlearnkit.cd.reading.options import Options
 from unlearnkit.cd.reading.people import Aliases, find_aliases, only_counts
 from unlearnkit.cd.reading.scores import ScoreCells, maxima, number
 from unlearnkit.cd.reading.sheet import NOTHING, Sheet, usual, word
-from unlearnkit.cd.reading.skills import Skills
+from unlearnkit.cd.reading.skills import Skills, who_named_what
 from unlearnkit.cd.spellings import some, spelling
 
 
@@ -24,17 +24,20 @@ class Found(NamedTuple):
     answers: ScoreCells
     most: Floats
     column: int  # of the students
-    aliases: Aliases  # this, ignored and numbered are as in an Export
-    ignored: Aliases
+    aliases: Aliases  # this and numbered are as in an Export
     numbered: bool = False
     empty: int = 0  # cells of a gradebook, which are not among the answers
+    tags: Whole | None = None
 
 
-def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) -> Found:
+def long(sheet: Sheet, student: int, item: int, score: int, skills: Skills) -> Found:
     """A row for each answer."""
+    tags = who_named_what(sheet, student, item, skills)  # while each skill still has its row
+    if is_assistments(sheet):
+        sheet = attempts(sheet, [student, item, score])
     who, students = sheet.ids(student, "student")
     codes, names = sheet.ids(item, "item")
-    what = look_up(names, items).astype(np.int32)[codes]
+    what = look_up(names, skills.items).astype(np.int32)[codes]
     if (manual := sheet.find("override")) is not None and "auto" in word(sheet.header[score]):
         scores.override(sheet, score, manual)
     rows = np.arange(len(who), dtype=np.int32)
@@ -43,20 +46,20 @@ def long(sheet: Sheet, student: int, item: int, score: int, items: list[str]) ->
         sheet.refuse(
             absent,
             f"The item {names[codes[absent][0]]!r} is missing from the Q-matrix "
-            f"({len(set(codes[absent])):,} in all), whose ids are such as {items[0]!r}. Add it "
-            "there.",
+            f"({len(set(codes[absent])):,} in all), whose ids are such as {skills.items[0]!r}. Add "
+            "it there.",
         )
     limit = sheet.find("maximum")
     most = np.broadcast_to(np.nan, len(rows)) if limit is None else maxima(sheet, limit, score)
     aliases = find_aliases(sheet, student, sheet.besides(item, score))
-    return Found(sheet, students, answers, most, student, aliases, {})
+    return Found(sheet, students, answers, most, student, aliases, tags=tags)
 
 
 def wide(sheet: Sheet, skills: Skills, options: Options) -> Found:
     """A row for each student, and a column or a group of columns for each item."""
     in_points = options.max_score is not None or not np.isnan(skills.most).all()
     keys = () if in_points else skills.keys
-    sheet, student, columns, aliases, ignored = gradebook.gather(sheet, skills.items, keys, options)
+    sheet, student, columns, aliases = gradebook.gather(sheet, skills.items, keys, options)
     who, students = sheet.ids(student, "student")
     columns.sort(key=lambda column: np.min(column.item))  # so that most answers come out in order
     order = who.argsort(kind="stable").astype(np.int32)
@@ -75,15 +78,16 @@ def wide(sheet: Sheet, skills: Skills, options: Options) -> Found:
     most = np.broadcast_to(np.nan, len(rows)) if none else each(stated, float)
     numbered = options.student is None and only_counts(sheet, student)
     empty = filled.size - len(rows)
-    return Found(sheet, students, answers, most, student, aliases, ignored, numbered, empty)
+    return Found(sheet, students, answers, most, student, aliases, numbered, empty)
 
 
-def attempts(sheet: Sheet, order: int, answer: list[int]) -> Sheet:
+def attempts(sheet: Sheet, answer: list[int]) -> Sheet:
     """ASSISTments' export in order of time, with one row for an answer that had one for each skill.
 
     ``answer`` has the columns of the student, the item and the score.
     """
-    times = scores.parsed(sheet, sheet.cells[:, order], number)
+    order = sheet.having(["orderid"])[0]
+    times = sheet.parsed(sheet.cells[:, order], number)
     sheet.refuse(np.isnan(times), "The order_id must be a number.", order)
     first = ~pd.DataFrame(sheet.cells[:, [order, *answer]]).duplicated().to_numpy()
     if not first.all():
@@ -103,8 +107,7 @@ def doubts(found: Found, answers: ScoreCells) -> None:
 
     def note(ids: list[str], cause: str, effect: str) -> None:
         if ids:
-            code = list(sheet.texts).index(ids[0])
-            row = sheet.rows[sheet.cells[:, found.column] == code][0]
+            row = sheet.rows[sheet.under(found.column) == ids[0]][0]
             sheet.note(f"{len(ids):,} ids {cause}, as in row {row}. {effect}")
 
     note(twins, "differ from another only in case, typography or zeros", "They stay apart.")
@@ -159,7 +162,7 @@ def find_answers(table: Sheet, what: int | None, skills: Skills, options: Option
         answer, key = table.find("answer"), table.find("key")
         if key is None:  # each row's key is its item's, from the Q-matrix
             by_item = dict(zip(skills.items, skills.keys, strict=True))
-            keys = scores.parsed(table, table.cells[:, what], lambda t: by_item.get(t, ""), object)
+            keys = table.parsed(table.cells[:, what], lambda t: by_item.get(t, ""), object)
         else:
             keys = table.under(key)
         if (
@@ -177,6 +180,4 @@ def find_answers(table: Sheet, what: int | None, skills: Skills, options: Option
             f"{table.source}, header: there is no column for the {role} among "
             f"{some(table.header)}. Name it with {role}=, or add one."
         )
-    if is_assistments(table):
-        table = attempts(table, table.having(["orderid"])[0], [who, what, mark])
-    return long(table, who, what, mark, skills.items)
+    return long(table, who, what, mark, skills)

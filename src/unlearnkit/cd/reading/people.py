@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unlearnkit.cd.exam import Mask
+from unlearnkit.cd.exam import Array, Mask
 from unlearnkit.cd.reading.headings import is_bookkeeping
 from unlearnkit.cd.reading.sheet import NAMES, NOTHING, Sheet, usual, word
 from unlearnkit.cd.spellings import NUMBER, likeness, some
@@ -47,7 +46,7 @@ def name_parts(sheet: Sheet, tiers: dict[int, int]) -> list[int]:
     return parts if len(parts) > 1 else []
 
 
-def kinds_of_rows(sheet: Sheet, labels: Sequence[int], student: int | None) -> NDArray[np.str_]:
+def kinds_of_rows(sheet: Sheet, labels: Sequence[int], student: int | None) -> Array:
     """For each row of a gradebook: "" for a student, or "maxima", "key", "other" or "ignored".
 
     ``labels`` are the columns that hold no item. A row that is no student has one label at most.
@@ -63,11 +62,10 @@ def kinds_of_rows(sheet: Sheet, labels: Sequence[int], student: int | None) -> N
     if parts := name_parts(sheet, named):  # a label may be spread over both, as in Test, Student
         whole = sheet.joined(parts, " ")
         cells = whole.cells[:, [*who, -1]]
-    used = np.unique(cells)
-    words = [word(text) for text in whole.texts[used]]
+    words = whole.parsed(cells, word, object)
 
     def matching(pattern: str) -> Mask:
-        return np.isin(cells, used[[bool(re.fullmatch(pattern, each)) for each in words]])
+        return np.asarray(np.vectorize(re.compile(pattern).fullmatch, [bool])(words))
 
     filled = ((cells > 0) & ~matching("|".join(NOTHING)))[:, : len(who)].sum(axis=1)
     for kind, pattern in _LABELS.items():
@@ -87,8 +85,8 @@ def kinds_of_rows(sheet: Sheet, labels: Sequence[int], student: int | None) -> N
     kinds[(kinds == "doubtful") & footer & (kinds[footer] == "other").any()] = "other"
     kinds[kinds == "doubtful"] = ""
     skipped = set(sheet.ignore).difference(map(likeness, sheet.header))
-    unwanted = used[[likeness(text) in skipped for text in whole.texts[used]]]
-    kinds[np.isin(cells, unwanted).any(axis=1)] = "ignored"
+    unwanted = whole.parsed(cells, lambda text: likeness(text) in skipped, bool)
+    kinds[unwanted.any(axis=1)] = "ignored"
     return kinds
 
 
@@ -133,7 +131,7 @@ def identify_long(sheet: Sheet, labels: Sequence[int]) -> tuple[Sheet, int | Non
     return sheet, column
 
 
-def leave_out(sheet: Sheet, kinds: NDArray[np.str_]) -> Sheet:
+def leave_out(sheet: Sheet, kinds: Array) -> Sheet:
     """The students' rows alone."""
     if len(rows := np.flatnonzero(kinds == "other")):
         labels = [sheet.texts[row[row > 0][0]] for row in sheet.cells[rows]]

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -42,7 +41,7 @@ def number(text: str) -> float:
 def maxima(sheet: Sheet, column: int, score: int | None = None) -> Floats:
     """The most points that a column states in each row, or NaN. No ``score`` needs no maximum."""
     codes = sheet.cells[:, column]
-    values = parsed(sheet, codes, number)
+    values = sheet.parsed(codes, number)
     bad = ~(values > 0) & answered(sheet, codes)
     if score is not None:
         bad &= answered(sheet, sheet.cells[:, score])
@@ -64,8 +63,8 @@ def shares(sheet: Sheet, answers: ScoreCells, most: Floats, *, clip: bool) -> tu
             text = sheet.texts[codes[first]][:30]
             sheet.fail(answers.row[first], f"{text!r} {cause}", answers.column[first])
 
-    points, out_of = parsed(sheet, codes, number), np.nan_to_num(most, nan=1)
-    scores = or_else(parsed(sheet, codes, _share), points / out_of)
+    points, out_of = sheet.parsed(codes, number), np.nan_to_num(most, nan=1)
+    scores = or_else(sheet.parsed(codes, _share), points / out_of)
     refuse(
         np.isnan(scores),
         "is no score. If it is the student's own answer, export the scores, or add a column "
@@ -87,10 +86,10 @@ def shares(sheet: Sheet, answers: ScoreCells, most: Floats, *, clip: bool) -> tu
         "clip=True. Otherwise mend one of the two.",
     )
     refuse(
-        parsed(sheet, codes, _GROUPED.fullmatch, bool) & (1000 * points <= most),
+        sheet.parsed(codes, _GROUPED.fullmatch, bool) & (1000 * points <= most),
         "could be in thousands or have decimals. Write it without grouping.",
     )
-    return scores, pd.unique(or_else(parsed(sheet, codes, _own_maximum), out_of))
+    return scores, pd.unique(or_else(sheet.parsed(codes, _own_maximum), out_of))
 
 
 def or_else(values: Floats, others: Floats) -> Floats:
@@ -100,7 +99,7 @@ def or_else(values: Floats, others: Floats) -> Floats:
 
 def answered(sheet: Sheet, codes: Array) -> Mask:
     """For each of these cells, whether it is neither empty nor a word or a code for that."""
-    return ~parsed(sheet, codes, sheet.is_blank, bool)
+    return ~sheet.parsed(codes, sheet.is_blank, bool)
 
 
 def is_score(sheet: Sheet, text: str) -> bool:
@@ -118,7 +117,7 @@ def numeric(sheet: Sheet, column: int) -> Floats:
 
 def override(sheet: Sheet, column: int, manual: int) -> None:
     """Put the scores that a teacher gave by hand in the place of a column's own."""
-    given = ~np.isnan(parsed(sheet, sheet.cells[:, manual], number))
+    given = ~np.isnan(sheet.parsed(sheet.cells[:, manual], number))
     sheet.cells[given, column] = sheet.cells[given, manual]
 
 
@@ -135,14 +134,12 @@ def one_each(
     sheet: Sheet, answers: ScoreCells, scores: Floats, rule: str | None
 ) -> tuple[ScoreCells, Floats]:
     """Sort the answers in place by student and item, and apply the rule to those that repeat."""
-    items = np.int64(answers.item.max() + 1)
-    pair = answers.student * items
+    pair = np.multiply(answers.student, answers.item.max() + 1, dtype=np.int64)
     pair += answers.item
     if (pair[1:] < pair[:-1]).any():
         order = _sort(pair)
-        for each in (answers.row, answers.column, scores):
+        for each in (*answers, scores):
             each[:] = each[order]
-        np.divmod(pair, items, out=(answers.student, answers.item), casting="unsafe")
     repeats = np.r_[False, pair[1:] == pair[:-1]]
     if rule == "all" or not repeats.any():
         return answers, scores
@@ -201,15 +198,6 @@ def _share(text: str) -> float:
 def _own_maximum(text: str) -> float:
     """That of a cell such as 50% or 1 / 2. Any other has NaN."""
     return 100 if "%" in text else number(text.partition("/")[2].strip())
-
-
-def parsed(sheet: Sheet, codes: Array, parse: Callable[[str], Any], kind: type = float) -> Array:
-    """Parse each distinct text once."""
-    values: Array = np.zeros(len(sheet.texts), kind)
-    used = np.zeros(len(sheet.texts), bool)
-    used[codes] = True
-    values[used] = [parse(text) for text in sheet.texts[used]]
-    return values[codes]
 
 
 def _order_of_rows(sheet: Sheet, rows: Array, pair: Array) -> tuple[Any, str]:

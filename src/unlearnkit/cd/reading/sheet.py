@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NoReturn, Self
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unlearnkit._core.text import tidy
-from unlearnkit.cd.exam import Array, Mask, positions
+from unlearnkit.cd.exam import Array, Mask
 from unlearnkit.cd.spellings import NUMBER, in_order, likeness, some, spelling
 
 # The usual names of each column, without case, spaces or punctuation. A later tier is a fallback.
@@ -212,6 +212,14 @@ class Sheet:
         """The different texts of a column."""
         return list(self.texts[np.flatnonzero(np.bincount(self.cells[:, column]))])
 
+    def parsed(self, codes: Array, parse: Callable[[str], Any], kind: type = float) -> Array:
+        """The value of each of these cells. Each distinct text is parsed once."""
+        values: Array = np.zeros(len(self.texts), kind)
+        used = np.zeros(len(self.texts), bool)
+        used[codes] = True
+        values[used] = [parse(text) for text in self.texts[used]]
+        return values[codes]
+
     def different(self, columns: Sequence[int]) -> NDArray[np.int32]:
         """The cells of these columns, with each combination once."""
         return pd.DataFrame(self.cells[:, columns]).drop_duplicates().to_numpy()
@@ -239,10 +247,8 @@ class Sheet:
         """Each row's position in the list of a column's distinct texts, and that list, in order."""
         codes = self.cells[:, column]
         self.refuse(codes == 0, f"The {role} is empty. Fill it in, or remove the row.")
-        used = np.flatnonzero(np.bincount(codes))
-        names, places = in_order(self.texts[used]), np.zeros(len(self.texts), np.int32)
-        places[used] = positions(role, self.texts[used], names)
-        return places[codes], names
+        names = in_order(self.distinct(column))
+        return self.parsed(codes, dict(zip(names, count())).get, np.int32), names
 
     def fail(self, row: int, cause: str, column: int | None = None) -> NoReturn:
         """Raise ``ValueError`` about the row at this position."""

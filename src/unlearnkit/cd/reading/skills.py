@@ -7,13 +7,12 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unlearnkit.cd.exam import NO_SKILL, Floats, Mask, Whole
+from unlearnkit.cd.exam import NO_SKILL, Array, Floats, Mask, Whole
 from unlearnkit.cd.reading import gradebook, people
 from unlearnkit.cd.reading.files import CELLS, as_text
 from unlearnkit.cd.reading.options import Options
-from unlearnkit.cd.reading.scores import ScoreCells, maxima, number
+from unlearnkit.cd.reading.scores import maxima, number
 from unlearnkit.cd.reading.sheet import NAMES, Sheet, word
 from unlearnkit.cd.spellings import NUMBER, in_order, likeness, some
 
@@ -26,6 +25,7 @@ class Skills(NamedTuple):
     q_matrix: Mask
     most: Floats
     keys: list[str]  # each item's right answer, or an empty text
+    column: int | None  # of the responses, if the skills were read from there
 
 
 def read_skills(sheet: Sheet, item: int, skill: int | None, *, own_file: bool) -> Skills:
@@ -63,7 +63,7 @@ def read_skills(sheet: Sheet, item: int, skill: int | None, *, own_file: bool) -
     keys = np.full(len(items), "", object)
     if key is not None:
         keys[owner] = sheet.under(key)
-    return Skills(items, names, q_matrix, most, keys.tolist())
+    return Skills(items, names, q_matrix, most, keys.tolist(), None if own_file else skill)
 
 
 def only_marks(sheet: Sheet, columns: list[int]) -> bool:
@@ -71,7 +71,7 @@ def only_marks(sheet: Sheet, columns: list[int]) -> bool:
     return not np.isnan(_marks(sheet, columns)).any()
 
 
-def _marks(sheet: Sheet, columns: list[int]) -> NDArray[np.float32]:
+def _marks(sheet: Sheet, columns: list[int]) -> Array:
     """1 where a skill is needed, 0 where not, and NaN for any other text."""
     values = np.array([{"": 0, "x": 1}.get(t.casefold(), number(t)) for t in sheet.texts], float)
     values[~np.isin(values, (0, 1))] = np.nan
@@ -79,7 +79,7 @@ def _marks(sheet: Sheet, columns: list[int]) -> NDArray[np.float32]:
 
 
 def _from_table(
-    sheet: Sheet, columns: list[int], owner: NDArray[np.int32], items: int
+    sheet: Sheet, columns: list[int], owner: Array, items: int
 ) -> tuple[list[str], Mask]:
     names, marks = [sheet.header[n] for n in columns], _marks(sheet, columns)
     if len(set(names)) < len(names):
@@ -100,9 +100,7 @@ def _from_table(
     return names, q_matrix
 
 
-def _from_lists(
-    sheet: Sheet, column: int, owner: NDArray[np.int32], items: int
-) -> tuple[list[str], Mask]:
+def _from_lists(sheet: Sheet, column: int, owner: Array, items: int) -> tuple[list[str], Mask]:
     codes, lists = sheet.cells[:, column], _lists(sheet, column)
     names = in_order({name for each in lists.values() for name in each})
     if items * len(names) > CELLS:
@@ -118,18 +116,19 @@ def _from_lists(
     return names, q_matrix
 
 
-def who_named_what(log: Sheet, answers: ScoreCells, skills: Skills, options: Options) -> Whole:
-    """An exam's ``tags``, from a log with a column of skills. ``answers`` has each row."""
-    column = log.find("skill", options.skill)
-    assert column is not None
-    codes, lists = log.cells[answers.row, column], _lists(log, column)
+def who_named_what(log: Sheet, student: int, item: int, skills: Skills) -> Whole | None:
+    """An exam's ``tags``, from a log and its columns of students and items."""
+    if skills.column is None:
+        return None
+    (who, _), (what, _) = log.ids(student, "student"), log.ids(item, "item")
+    codes, lists = log.cells[:, skills.column], _lists(log, skills.column)
     one_cell = np.zeros(len(skills.items), codes.dtype)
-    one_cell[answers.item] = codes
-    rows = np.isin(answers.item, answers.item[one_cell[answers.item] != codes])
+    one_cell[what] = codes
+    rows = np.isin(what, what[one_cell[what] != codes])
     place = {name: position for position, name in enumerate(skills.names)}
     named = {code: [place[name] for name in names] or [-1] for code, names in lists.items()}
     cells = [named[code] for code in codes[rows].tolist()]
-    pairs = np.column_stack([answers.student[rows], answers.item[rows]])
+    pairs = np.column_stack([who[rows], what[rows]])
     skill = np.fromiter(chain.from_iterable(cells), np.int64)
     return np.column_stack([pairs.repeat(np.fromiter(map(len, cells), int), axis=0), skill])
 

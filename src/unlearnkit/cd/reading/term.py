@@ -12,7 +12,7 @@ import numpy as np
 
 from unlearnkit._core.progress import progress
 from unlearnkit._core.text import counted, tidy
-from unlearnkit.cd.exam import NO_SKILL, Exam
+from unlearnkit.cd.exam import NO_SKILL, Exam, answer_checksums
 from unlearnkit.cd.reading.export import Export, read_table
 from unlearnkit.cd.reading.files import Table, check_size, from_rows, is_at, open_table, tables_in
 from unlearnkit.cd.reading.options import Options
@@ -48,11 +48,10 @@ def read_term(folder: Path, q_matrix: Table | None, options: Options) -> Export:
     for part in parts.values():
         for one, others in part.aliases.items():
             aliases[one] += [other for other in others if other not in aliases[one]]
-    ignored = {one: others for part in parts.values() for one, others in part.ignored.items()}
     exam = _joined(folder.resolve().name, {name: part.exam for name, part in parts.items()})
     numbered = any(part.numbered for part in parts.values())
     size = sum((part.size for part in parts.values()), Counter[str]())
-    return Export(exam, dict(aliases), ignored, numbered, size)
+    return Export(exam, dict(aliases), numbered, size)
 
 
 def _by_name(files: list[Path]) -> dict[str, Path]:
@@ -155,9 +154,7 @@ def _check_spellings(folder: Path, parts: dict[str, Export]) -> None:
 
 def _check_copies(folder: Path, parts: dict[str, Export]) -> None:
     """Refuse a second download of a quiz: by its name, or since each student's answers repeat."""
-    sums = {}
-    for name, part in parts.items():
-        sums[name] = dict(zip(part.exam.students, part.exam.checksums().tolist(), strict=True))
+    sums = {name: answer_checksums(part.exam) for name, part in parts.items()}
     for one, other in permutations(parts, 2):
         shared = {(sums[one][s], sums[other][s]) for s in sums[one].keys() & sums[other].keys()}
         repeats = len(shared) > 2 and all(ours == theirs for ours, theirs in shared)

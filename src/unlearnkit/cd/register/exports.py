@@ -44,7 +44,7 @@ class Arrival:
     def person(self, student: str) -> Person:
         """The marks of an id, with those of its aliases in this export."""
         if student not in self._persons:
-            aliases = self.export.aliases.get(student) or self.export.ignored.get(student, [])
+            aliases = self.export.aliases.get(student, [])
             heading = self.export.exam.student_column
             self._persons[student] = marks_of(self.record.key, student, heading, aliases)
         return self._persons[student]

@@ -25,7 +25,7 @@ class Roll:
 
     def __init__(self, arrival: Arrival, students: Collection[str]) -> None:
         self.arrival, record, export = arrival, arrival.record, arrival.export
-        listed = {*export.exam.students, *export.ignored}
+        listed = {*export.exam.students, *export.aliases}
         labels = {one: id_mark(record.key, one) for one in listed.union(students)}
         self.members = {labels[one]: one for one in students}
         self.rows = {labels[one]: one for one in listed}
@@ -50,9 +50,9 @@ class Roll:
                     self._same[row] = member  # a request may name them by it
                     self.rows[member] = self.rows.pop(row)
         self.absent, self._addresses = absent, defaultdict[str, set[str]](set)
-        for one, aliases in (export.aliases | export.ignored).items():
+        for one, aliases in export.aliases.items():
             for kind, text in aliases:
-                if kind == EMAIL and one in labels:
+                if kind == EMAIL:
                     self._addresses[spelling(text)].add(labels[one])
 
     def ids_in(self, path: Path, encoding: str | None) -> list[str]:

@@ -18,7 +18,7 @@ from unlearnkit.cd.register.contents import MODEL, Contents
 from unlearnkit.cd.register.exports import NUMBERED, Arrival, Screening, screen
 from unlearnkit.cd.register.ledger import Ledger
 from unlearnkit.cd.register.marks import id_mark
-from unlearnkit.cd.register.record import spelled
+from unlearnkit.cd.register.record import Entry, spelled
 from unlearnkit.cd.spellings import some
 
 LIMITS = {  # within all of which each command fits in 3 GB
@@ -55,7 +55,7 @@ def update(
     *,
     may_lose: bool,
     different: Collection[str],
-) -> tuple[Contents, dict[str, Any]]:
+) -> tuple[Contents, Entry]:
     """The folder's new contents, and the facts for its entry."""
     record, export = old.record, arrival.export
     marks = {one: id_mark(record.key, one) for one in export.exam.students}
@@ -158,7 +158,8 @@ def _check_that_leavers_would_be_known(
     shared = len(members.intersection(exam.students)) + len(screening.leavers)
     needed = min(len(members), len(exam.students)) / 2 if arrival.has_another_column else 1
     if members and shared < needed:
-        columns = {kind for each in arrival.export.aliases.values() for kind, _ in each}
+        aliases = arrival.export.aliases
+        columns = {kind for one in exam.students for kind, _ in aliases.get(one, ())}
         if arrival.has_another_column:
             columns.add(kind_of(exam.student_column, exam.students[0]))
         kinds = tuple(f"@{kind}:" for kind in columns)
