@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import unlearnkit
-from unlearnkit._core.checks import SEED, Range
+from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit.cd import mia
 from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.experiment import Experiment, prepare
@@ -64,11 +64,12 @@ class Audit:
         return figure
 
 
+@validated
 def audit(
     data: Exam,
     method: Method = "erase",
     ratio: float = 0.05,
-    seed: int = 0,
+    seed: Seed = 0,
     *,
     architecture: Architecture = "privacycd",
     settings: Settings = DEFAULTS,
@@ -93,7 +94,6 @@ def audit(
     """
     Experiment.checked((method, options))
     RATIO.check("ratio", ratio)
-    SEED.check("seed", seed)
     try:
         mia.split(data, ratio, seed)
     except ValueError as error:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from xgboost import XGBClassifier
 
-from unlearnkit._core.checks import POSITIVE, SEED, Range, check_choice
+from unlearnkit._core.checks import NonNegative, Positive, Range, Seed, check_choice, validated
 from unlearnkit.cd.exam import Array, Exam, Floats, Ids, Mask, positions
 from unlearnkit.cd.models.diagnoser import Diagnoser
 from unlearnkit.cd.models.diagnosis import DiagnosisModel
@@ -36,10 +36,9 @@ def utility(model: Diagnoser, data: Exam) -> dict[str, float]:
     return {"auc": auc, "acc": accuracy}
 
 
-def rtrr(unlearning_seconds: float, retraining_seconds: float) -> float:
+@validated
+def rtrr(unlearning_seconds: NonNegative, retraining_seconds: Positive) -> float:
     """Compute the relative time reduction rate: the fraction of retraining's time that is saved."""
-    Range(0).check("unlearning_seconds", unlearning_seconds)
-    POSITIVE.check("retraining_seconds", retraining_seconds)
     return 1 - unlearning_seconds / retraining_seconds
 
 
@@ -110,14 +109,14 @@ def parts(answers: int, rng: np.random.Generator) -> Array:
     return np.array(PARTS)[np.digitize(rng.permutation(answers), edges)]
 
 
-def split(data: Exam, ratio: float | Ids = 0.05, seed: int = 0) -> Split:
+@validated
+def split(data: Exam, ratio: float | Ids = 0.05, seed: Seed = 0) -> Split:
     """Split the answers 6:2:2, and the students into four groups (step 1).
 
     The forget group and the two non-member groups each get the fraction ``ratio`` of the students
     who have answers, rounded to the nearest whole student. The rest are retained. In place of a
     fraction, ``ratio`` may list the forget group's ids.
     """
-    SEED.check("seed", seed)
     rng = np.random.default_rng(seed)
     part = parts(len(data), rng)
 

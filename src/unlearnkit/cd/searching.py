@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
-from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit._core.checks import Count, Seed, validated
 from unlearnkit.cd.exam import Exam
 from unlearnkit.cd.mia import parts
 from unlearnkit.cd.models.training import (
@@ -31,12 +31,13 @@ SPACE: dict[str, Sequence[Any]] = {
 }
 
 
+@validated
 def search(
     data: Exam,
     architecture: Architecture = "privacycd",
-    seed: int = 0,
+    seed: Seed = 0,
     *,
-    trials: int = 10,
+    trials: Count = 10,
     runner: Runner | None = None,
 ) -> tuple[Settings, pd.DataFrame]:
     """Try the default settings and some random others, and keep the lowest validation loss.
@@ -49,8 +50,6 @@ def search(
         The best settings, and a table of the trials with the best first: ``settings`` as JSON,
         ``epochs`` and ``loss``.
     """
-    COUNT.check("trials", trials)
-    SEED.check("seed", seed)
     usual = DEFAULTS.shape(architecture)
     usual.update(learning_rate=DEFAULTS.learning_rate, batch_size=DEFAULTS.batch_size)
     if architecture != "privacycd":

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from unlearnkit._core.checks import COUNT, SEED
+from unlearnkit._core.checks import Count, Seed, validated
 from unlearnkit.cd.exam import (
     Exam,
     Floats,
@@ -145,11 +145,12 @@ class ShardedModel(Diagnoser):
             rows = rows - len(model.students)
 
 
+@validated
 def train_sharded(
     data: Exam,
-    shards: int = 8,
+    shards: Count = 8,
     architecture: Architecture = "privacycd",
-    seed: int = 0,
+    seed: Seed = 0,
     *,
     settings: Settings = DEFAULTS,
 ) -> ShardedModel:
@@ -158,8 +159,6 @@ def train_sharded(
     Forgetting one student then retrains one shard. The price is that each model learns about the
     items from its own students only. SISA's further division into slices is not used.
     """
-    COUNT.check("shards", shards)
-    SEED.check("seed", seed)
     settings.shape(architecture)
     if trains_itself(architecture):
         raise ValueError(

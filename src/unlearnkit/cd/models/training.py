@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from unlearnkit._core.checks import COUNT, POSITIVE, SEED, Range, check_choice
+from unlearnkit._core.checks import COUNT, POSITIVE, Range, Seed, check_choice, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.cd.exam import Exam, answer_counts
 from unlearnkit.cd.models.diagnosis import (
@@ -132,10 +132,11 @@ def settings_from(text: str) -> Settings:
     return Settings(**json.loads(text))
 
 
+@validated
 def train(
     data: Exam,
     architecture: Architecture = "privacycd",
-    seed: int = 0,
+    seed: Seed = 0,
     *,
     settings: Settings = DEFAULTS,
 ) -> Any:
@@ -153,7 +154,6 @@ def train(
     Warns:
         UserWarning: Early stopping ended on a model that hardly tells its students apart.
     """
-    SEED.check("seed", seed)
     if trains_itself(architecture):
         trainer = builder(architecture)
         with seeded(seed):
@@ -213,11 +213,11 @@ def best_epoch(curve: pd.DataFrame) -> int:
     return int(curve.index[int(curve["held_out"].argmin())])
 
 
+@validated
 def _epochs(
-    data: Exam, architecture: Architecture, seed: int, settings: Settings
+    data: Exam, architecture: Architecture, seed: Seed, settings: Settings
 ) -> Iterator[DiagnosisModel]:
     """Train a new model, and yield it after each epoch."""
-    SEED.check("seed", seed)
     if len(data) == 0:
         raise ValueError("The data has no answers to train on. Check what was selected.")
     model = _build(data, architecture, seed, settings)
