@@ -74,13 +74,12 @@ def chances(model: Any, asked: Examples, retain: Examples) -> Any:
     return scores.numpy()[np.arange(len(asked.y)), asked.labels]
 
 
-def rivals(own: Any, usual: Any, forget: Examples, asked: Examples) -> dict[str, bool]:
+def rivals(own: Any, usual: Any, member: Any, alike: Any) -> dict[str, bool]:
     """Whether each rival's scores are higher on the forget set, by a one-sided test at 5%.
 
-    RMIA (Zarifzadeh et al., 2024) ranks rows as the ratio below does. Both rivals are helped: they
-    get only the unseen rows of the request's classes.
+    RMIA (Zarifzadeh et al., 2024) ranks rows as the ratio below does. To spare both rivals false
+    alarms, they get only the unseen rows that are ``alike``.
     """
-    member, alike = np.arange(len(own)) < len(forget.y), np.isin(asked.labels, forget.labels)
     scores = {"threshold": own, "rmia": own / ((1 + RMIA_A) * usual + 1 - RMIA_A)}
     return {
         name: mannwhitneyu(each[member], each[alike & ~member], alternative="greater").pvalue < 0.05
@@ -100,11 +99,13 @@ def cell(data: str, learner: str, seed: int) -> list[dict[str, Any]]:
     table = instances.audit(models, forget, retain, unseen, train=fit, seed=seed)
     asked = forget.joined(unseen)
     usual = np.mean([chances(model, asked, retain) for model in made[:-1]], axis=0)
+    member = np.arange(len(asked.y)) < len(forget.y)
+    alike = np.isin(asked.labels, forget.labels) | (kind == "A whole class")
     case = {"data": data, "learner": learner, "request": kind, "seed": seed}
     return [
         case
         | {"delivery": name, **table.loc[name, ["lift", "one_row", "test_acc", "verdict"]]}
-        | rivals(chances(model, asked, retain), usual, forget, asked)
+        | rivals(chances(model, asked, retain), usual, member, alike)
         for name, model in models.items()
     ]
 
