@@ -162,6 +162,86 @@ def test_a_whole_class_is_audited_with_a_learner_that_wants_no_gap_in_its_labels
     assert audit({"old": old, "new": new}, parts, boosted)["verdict"].tolist() == ["leak", "pass"]
 
 
+def reading(numbers):
+    """A training that returns a function, for rows that ``numbers`` turns into a matrix."""
+
+    def own(x, y, seed):
+        model = fit(numbers(x), y, seed)
+        return lambda new: model.predict_proba(numbers(new))
+
+    return own
+
+
+def lift_of_the_old(x, y, own):
+    parts = sets(x, y)
+    old = own(*parts[0].joined(parts[1]), 1)
+    return audit({"old": old}, parts, own, references=4)["lift"].item()
+
+
+@pytest.fixture(scope="module")
+def usual_lift():
+    return lift_of_the_old(X, Y, fit)
+
+
+@pytest.mark.parametrize(
+    ("x", "numbers"),
+    [
+        (list(X.reshape(-1, 8, 8)), lambda x: np.reshape(x, (-1, 64))),
+        (list(torch.tensor(X)), torch.stack),
+        (pd.DataFrame({"pixels": list(X)}), lambda x: np.stack(x["pixels"])),
+    ],
+    ids=["images", "tensors", "cells"],
+)
+def test_a_row_may_be_any_object(x, numbers, usual_lift):
+    assert lift_of_the_old(x, Y, reading(numbers)) == usual_lift
+    forget, retain, unseen = sets(x)
+    with pytest.raises(ValueError, match="1 of the 301 unseen rows"):
+        audit({"m": fit}, (forget, retain, unseen.joined(retain.take([3]))), never)
+
+
+def test_a_model_may_change_its_inputs(usual_lift):
+    def halved(x):
+        x /= 2
+        return x
+
+    assert lift_of_the_old(X, Y, reading(halved)) == usual_lift
+
+
+@pytest.mark.parametrize("y", [Y + 1, 3 * Y - 9, WORDS[Y], np.eye(10)[Y]])
+def test_a_training_may_encode_its_labels(y, usual_lift):
+    def own(x, y, seed):
+        numbers = y.argmax(axis=1) if y.ndim == 2 else np.unique(y, return_inverse=True)[1]
+        return fit(x, numbers, seed)
+
+    assert lift_of_the_old(X, y, own) == pytest.approx(usual_lift, rel=0.1)
+
+
+@pytest.mark.parametrize("names", [np.arange(1, 12), np.array(list("abcdefghijk"))])
+def test_a_reference_may_miss_a_rare_class_for_which_it_has_an_output(names):
+    y, missed = Y.copy(), []
+    y[100 + np.random.default_rng(0).permutation(400)[-1]] = 10  # a row that a reference leaves
+
+    def own(x, labels, seed):
+        missed.append(names[10] not in labels)
+        model = fit(x, labels, seed)
+        return lambda new: np.pad(model.predict_proba(new), [(0, 0), (0, 11 - model.n_classes_)])
+
+    parts = sets(X, names[y])
+    found, right = (audit({"m": each(*parts[1], 0)}, parts, each) for each in (own, fit))
+    assert any(missed)
+    pd.testing.assert_frame_equal(found, right)
+
+
+def test_columns_keep_their_order_and_their_kind():
+    table = pd.DataFrame(X).assign(ink=["red"] * 100 + ["red", "blue"] * 350)
+    parts = [(x.astype({"ink": "category"}), y) for x, y in sets(table)]
+    own = reading(lambda x: x.assign(ink=x["ink"].cat.codes * 0).to_numpy())
+    model = own(*parts[1], 0)
+    assert audit({"m": model}, parts, own, references=4)["verdict"].item() == "pass"
+    with pytest.raises(ValueError, match="in the order"):
+        audit({"m": model}, [(parts[0][0].iloc[:, ::-1], FORGET.y), *parts[1:]], never)
+
+
 def test_unclear_says_what_would_settle_it(new):
     assert audit({"m": new.predict})["reason"].item().endswith("scores in place of labels")
     few = FORGET.take(slice(3)), RETAIN, UNSEEN.take(slice(12))
@@ -194,8 +274,10 @@ def test_twins_that_are_usual_in_a_table_are_not_refused():
         ({"retain": (RETAIN.x, np.r_[RETAIN.y[1:], 99])}, "label 99"),
         ({"forget": (FORGET.x, WORDS[FORGET.y])}, "kind of labels"),
         ({"forget": (FORGET.x[:, 1:], FORGET.y)}, "type or columns"),
-        ({"forget": (FORGET.x, FORGET.y[1:])}, "100 inputs, and 99 labels"),
-        ({"forget": (FORGET.x, np.r_[np.nan, FORGET.y[1:]])}, "100 inputs, and 99 labels"),
+        ({"forget": (FORGET.x, FORGET.y[1:])}, r"100 inputs, and labels of the shape \(99,"),
+        ({"forget": (FORGET.x, np.r_[np.nan, FORGET.y[1:]])}, "Row 0 of forget has no label"),
+        ({"forget": (FORGET.x[:2], ["six", np.nan])}, "Row 1 of forget has no label"),
+        ({"models": {"m": torch.nn.Linear(3, 10)}}, "cannot take the inputs"),
         ({"unseen": (X[:0], Y[:0])}, "at least one"),
         ({"unseen": X}, "must be a pair"),
         ({"models": fit}, "must be a dict"),

@@ -98,6 +98,31 @@ def test_forgetting_is_the_users_training_on_the_retain_set():
         instances.forget(new, forget, (TABLE, WORDS), train=trees)
 
 
+def test_a_training_that_changes_its_arguments_changes_no_data():
+    def vandal(x, y, seed):
+        model = trees(x, y, seed)
+        x[:], y[:] = 0, 0
+        return model
+
+    x, y = X.copy(), Y.copy()
+    instances.forget(trees(x, y, 0), (x[:9], y[:9]), (x[9:], y[9:]), train=vandal)
+    assert ((x == X).all(), (y == Y).all()) == (True, True)
+    found, right = (instances.prepare((x, y), train=each).compare() for each in (vandal, trees))
+    assert found["retain_acc"].equals(right["retain_acc"])
+
+
+def test_a_networks_labels_may_start_at_one_and_lose_their_last_class():
+    def from_one(x, y, seed):
+        return network(x, y - 1, seed)
+
+    x, y, tables = torch.tensor(X), torch.tensor(Y), []
+    for labels, fit in ((y, network), (y + 1, from_one)):
+        run = instances.prepare((x, labels), y == 9, train=fit, shadows=8)
+        tables.append(run.compare([])[["forget_acc", "retain_acc", "test_acc"]])
+    pd.testing.assert_frame_equal(*tables)
+    assert np.isnan(run.audit("retrain")["poisons"].item())
+
+
 def test_a_sweep_takes_the_users_training(tmp_path):
     runs = instances.sweep((X, Y), "retrain", train=trees, seeds=[0, 1])
     alone = instances.prepare((X, Y), train=trees, seed=1).compare()
@@ -173,13 +198,21 @@ def test_shards_keep_words_and_columns_and_hold_neither_rows_nor_leavers():
     assert (same.predict_proba(TABLE) == new.predict_proba(TABLE)).all()
 
 
+@pytest.mark.parametrize("form", [list, set, iter, np.array, torch.tensor, pd.Series, pd.DataFrame])
+def test_the_leavers_are_those_that_are_listed(form):
+    ids = pd.Series(np.arange(400) // 10, dtype="category")
+    model = pickle.loads(pickle.dumps(instances.Sharded(trees, 2).fit(X, Y, ids)))
+    assert model.people.keys() - model.forget(form([3, 4]), X, Y, ids).people.keys() == {"3", "4"}
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
         ((["u99"], X, Y, IDS), "'u99' is in no shard"),
         ((IDS, X, Y, IDS), "Nobody would be left"),
         ((["u1"], X, Y, IDS[1:]), "each of the 400 rows"),
-        ((["u1"], X, Y, [None, *IDS[1:]]), "each of the 400 rows"),
+        ((["u1"], X, Y, [None, *IDS[1:]]), "Row 0 has no id"),
+        ((["u1"], X, Y, ["u0", np.nan, *IDS[2:]]), "Row 1 has no id"),
         ((["u1"], X[::-1], Y[::-1], IDS), "not those that were learned"),
         ((["u1"], X[:50], Y[:50], IDS[:50]), "are missing"),
     ],

@@ -84,6 +84,8 @@ def test_each_form_gives_the_same_rows(form):
         (DataLoader(WHOLE, sampler=[]), "is empty"),
         ((X, torch.full((100, 10), 0.1)), "each naming one class"),
         ((X[:2], ["cat", None]), "Row 1"),
+        ((X[:2], ["cat", 1]), "kind of labels"),
+        ((X[:2, 0], [0, 1]), "a row of inputs"),
         ((X[:2], []), "as many labels"),
         ((X[:2], [["cat", "old"], ["dog", "old"]]), "each naming one class"),
     ],
@@ -209,8 +211,8 @@ def test_examples_on_another_device_meet_no_index_from_this_one(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch.Tensor, "to", lambda x, _: x if x.is_meta else Elsewhere(x))
         wrong, rows = instances.mislabelled(data, 0.1)
+        assert len(instances.poisoned(data)[1]) == len(instances.part_of_class(data, 3, 0.2)) == 2
     assert (wrong.y.held != Y).nonzero()[:, 0].equal(rows)
-    assert len(instances.poisoned(data)[1]) == len(instances.part_of_class(data, 3, 0.2)) == 2
 
     def one_step(self, weights, loss, steps):
         seen.append(loss().device.type)

@@ -169,7 +169,7 @@ def test_replies_in_batches_are_those_given_one_by_one(run):
 
 
 def test_model_utility_is_open_unlearnings(run):
-    (model, _), parts = run.apply("ga"), []
+    (model, _), parts = run.apply("ga", learning_rate=1e-3), []  # enough to do some harm
     kept, world = run.retain, run.forget.about(run.forget.people[:4])
     for facts in (kept, world):
         rows = []
@@ -196,6 +196,22 @@ def test_a_user_says_whom_their_models_never_learned(run):
     assert own.audit(["original", "retrain"])["verdict"].tolist() == ["leak", "pass"]
     with pytest.raises(ValueError, match="another as a stranger"):
         language.prepare(FACTS, gone, strangers=gone[:1], **given)
+
+
+def test_a_model_of_another_base_is_not_read_with_our_tokenizer(monkeypatch):
+    monkeypatch.setattr("unlearnkit.language.experiment.teach", None)
+    model, tokenizer = language.tiny(language.biographies(200))
+    with pytest.raises(ValueError, match="model= and tokenizer="):
+        language.prepare(language.biographies(20), original=model, tokenizer=tokenizer)
+    with pytest.raises(TypeError, match="world must come from"):
+        language.prepare(FACTS, world=FACTS.pairs)
+
+
+def test_one_name_or_one_text_is_not_read_as_its_letters(run):
+    first, *rest = FACTS.people
+    assert FACTS.without(first).people == FACTS.without([f" {first}"]).people == rest
+    given = {"original": run.original, "retrained": run.retrained}
+    assert language.prepare(FACTS, 0.25, general="a dog", **given).general == ["a dog"]
 
 
 def test_a_chat_template_gets_one_date_for_the_whole_run(run, monkeypatch):

@@ -22,7 +22,7 @@ from unlearnkit._core.text import literal
 from unlearnkit.cd.datasets import PUBLISHED, SimulatedDataWarning
 from unlearnkit.chapter.exercises import Checker, fingerprint
 from unlearnkit.chapter.parameters import EXAM_CHECKS, Checks, check
-from unlearnkit.experiments.tables import as_html, write_csv
+from unlearnkit.experiments.tables import write_csv
 from unlearnkit.plots.style import GREY, LABELS, plain
 
 
@@ -86,7 +86,8 @@ class Run:
         for axis in ("index", "columns"):  # a method has the name here that it has in a figure
             if {"original", "retrain"} & set(getattr(table, axis)):
                 table = table.rename(LABELS, axis=axis)
-        page = as_html(table, digits)
+        spell = f"{{:.{digits}f}}".format
+        page = table.to_html(float_format=spell, na_rep="–", border=0, index_names=False)
         label = f'<p class="data-source">Data: {html.escape(source)}</p>'
         bundle = {
             "text/html": f'<div class="result tex2jax_ignore mathjax_ignore">{page}{label}</div>',

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,7 @@ class Beliefs:
     """An attacker's belief in each case that it is the forget group's. The figure is the AUC."""
 
     belief: Floats
-    member: NDArray[np.bool_]
+    member: Flags
     owner: NDArray[Any] | None = None
     """Whose each belief is, if a case can have several."""
 
@@ -56,7 +57,7 @@ class Beliefs:
         return float(true[false <= false_alarms].max())
 
 
-def likelihood_ratio(observed: Floats, shadows: Floats, inside: NDArray[np.bool_]) -> Floats:
+def likelihood_ratio(observed: Floats, shadows: Floats, inside: Flags) -> Floats:
     """U-LiRA: for each case, whether a statistic looks more "forgotten" or more "never seen".
 
     Each case gets two normal distributions of one width. With few shadow models, the distance
@@ -88,9 +89,7 @@ def alike(values: Floats, delivered: Floats) -> Floats:
     return np.sort(delivered, axis=None)[np.sort(values, axis=None).searchsorted(values)]
 
 
-def memberships(
-    shadows: int, cases: int, parts: int, rng: np.random.Generator
-) -> NDArray[np.bool_]:
+def memberships(shadows: int, cases: int, parts: int, rng: np.random.Generator) -> Flags:
     """Models × cases: which shadow model learns which case. Each is in one model of ``parts``."""
     splits = [rng.permutation(cases) % parts for _ in range(shadows // parts)]
     return np.array([split == part for split in splits for part in range(parts)])

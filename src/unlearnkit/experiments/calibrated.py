@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import norm
 
-from unlearnkit.experiments.attacks import Floats
+from unlearnkit.experiments.attacks import Flags, Floats
 from unlearnkit.experiments.verdicts import Figures
 
-Flags = NDArray[np.bool_]
 OUTLIER_ERROR = 0.8  # about the standard deviation of ``outlier`` on retrained models
 
 

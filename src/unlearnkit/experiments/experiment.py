@@ -1,5 +1,6 @@
 """One request to forget, on which each method is run, attacked, and set beside retraining."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import nan
@@ -13,6 +14,17 @@ from unlearnkit.experiments.trials import ENDS, Trial, Trials, as_json, as_trial
 from unlearnkit.experiments.verdicts import UNCLEAR, Evidence, judge
 
 Row = dict[str, Any]
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """What a call returns, and the seconds that it took."""
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def by_method(rows: Mapping[str, Row]) -> pd.DataFrame:
+    """A table with these rows, under their names."""
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"))
 
 
 class Experiment:
@@ -118,7 +130,7 @@ class Experiment:
         named = [method for method, _ in trials]
         trials += [(control, {}) for control in self.CONTROLS if control not in named]
         rows = {name: row for name, _, _, row in self.rows(trials)}
-        table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"))
+        table = by_method(rows)
         others = [column for column in table if column not in self.COLUMNS]
         return table.reindex(columns=[*self.COLUMNS, *others])
 
@@ -153,7 +165,7 @@ class Experiment:
                 verdict, reason, _, _ = judge(evidence)
                 row = {**evidence.figures, "verdict": verdict, "reason": reason}
             rows[name_of(method)] = row
-        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"))
+        return by_method(rows)
 
     def _evidence_of(self, method: Method, **settings: Any) -> Evidence:
         if callable(method):  # which may have been edited since it last ran

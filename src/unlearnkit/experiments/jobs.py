@@ -40,15 +40,14 @@ Result = TypeVar("Result")
 
 def fingerprint_code(package: Path) -> str:
     """A hash of all that decides a cell's numbers, apart from its function and arguments."""
-    files = {}
-    for path in sorted(package.rglob("*")):
+    checksums, edited = {}, False
+    for path in package.rglob("*"):
         name = path.relative_to(package)
         if path.suffix in (".py", ".safetensors") and name.parts[0] not in _NO_PART:
-            files[name.as_posix()] = path
-    checksums = {name: checksum(path.read_bytes()) for name, path in files.items()}
+            checksums[name.as_posix()] = checksum(path.read_bytes())
+            edited |= STARTED < path.stat().st_mtime <= time.time()
     versions = [each.version for name in _LIBRARIES for each in distributions(name=name)]
     # After an edit the files are not the code that is running, so no other process may match.
-    edited = any(STARTED < path.stat().st_mtime <= time.time() for path in files.values())
     return _hash(platform.python_version_tuple()[:2], versions, checksums, STARTED if edited else 0)
 
 
@@ -93,17 +92,13 @@ class Runner:
             if self.folder:
                 cause = f"a method refers to something whose changes cannot be seen ({error})"
                 warnings.warn(f"No cell will be kept, as {cause}.", stacklevel=3)
-        kept = {key: _read(keep, key) for key in keys} if keep else {}
-        done = {key: rows for key, rows in kept.items() if rows is not None}
-        to_do = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in done}
-        calls = (delayed(_cell)(_Task(function, **cell), key, CODE) for key, cell in to_do.items())
-        with ExitStack() as stack:
-            results = self._parallel(stack, fingerprints)(calls) if to_do else ()
-            counts = {"total": len(done) + len(to_do), "initial": len(done)}
-            for key, text in progress(results, description, unit="cell", **counts):
-                if keep:
-                    write_atomically(keep / f"{key}.json", text.encode())
-                done[key] = json.loads(text)["rows"]
+        done: dict[str, Any] = {key: _read(keep, key) if keep else None for key in keys}
+        to_do = {key: cell for key, cell in zip(keys, cells, strict=True) if done[key] is None}
+        for key, found in self._results(function, to_do, fingerprints, description, len(done)):
+            done[key] = rows = json.loads(json.dumps(found, default=lambda number: number.item()))
+            if keep:
+                text = json.dumps({"rows": rows, "check": _hash(key, rows)})
+                write_atomically(keep / f"{key}.json", text.encode())
         return pd.DataFrame([row for key in keys for row in done[key]])
 
     def each(
@@ -113,26 +108,32 @@ class Runner:
         fingerprints = Fingerprints()
         with suppress(TypeError, PickleError, RecursionError):
             fingerprints((function, calls[:1]))  # which finds the user's modules
-        tasks = (delayed(_numbered)(n, _Task(function, **call)) for n, call in enumerate(calls))
+        to_do = dict(enumerate(calls))
+        found = dict(self._results(function, to_do, fingerprints, description, len(calls)))
+        return [found[number] for number in to_do]
+
+    def _results(
+        self, function: Any, calls: Mapping[Any, Any], seen: Fingerprints, title: str, total: int
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each call's key with its result, as it finishes. Of ``total``, the others are done."""
+        if not calls:
+            return
         with ExitStack() as stack:
-            results = self._parallel(stack, fingerprints)(tasks)
-            found = dict(iter(progress(results, description, total=len(calls))))
-        return [found[number] for number in range(len(calls))]
+            for module in seen.modules:  # a worker's own copy may be older, or missing
+                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            jobs, client = self.jobs, self.cluster
+            if client is not None:
+                if isinstance(client, str):
+                    from distributed import Client
 
-    def _parallel(self, stack: ExitStack, fingerprints: Fingerprints) -> Any:
-        for module in fingerprints.modules:  # a worker's own copy may be older, or missing
-            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        jobs, client = self.jobs, self.cluster
-        if client is not None:
-            if isinstance(client, str):
-                from distributed import Client
-
-                client = stack.enter_context(Client(client, set_as_default=False, timeout=10))
-            stack.enter_context(parallel_config("dask", client=client))
-            jobs = -1
-        return Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+                    client = stack.enter_context(Client(client, set_as_default=False, timeout=10))
+                stack.enter_context(parallel_config("dask", client=client))
+                jobs = -1
+            pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+            tasks = (delayed(_cell)(_Task(function, **calls[key]), key, CODE) for key in calls)
+            yield from progress(pool(tasks), title, total=total, initial=total - len(calls))
 
 
 class _Task(partial[Rows]):
@@ -144,20 +145,14 @@ class _Task(partial[Rows]):
         )
 
 
-def _numbered(number: int, call: Callable[[], Any]) -> tuple[int, Any]:
-    with one_thread():
-        return number, call()
-
-
-def _cell(call: Callable[[], Rows], key: str, code: str) -> tuple[str, str]:
+def _cell(call: Callable[[], Any], key: Any, code: str) -> tuple[Any, Any]:
     if code != CODE:
         raise RuntimeError(
             "A worker has another version of unlearnkit, or of a library that it uses. Install the "
             "same versions everywhere. If you have just edited the code, restart Python."
         )
     with one_thread():
-        rows = json.loads(json.dumps(call(), default=lambda number: number.item()))
-    return key, json.dumps({"rows": rows, "check": _hash(key, rows)})
+        return key, call()
 
 
 def _read(folder: Path, key: str) -> Rows | None:

@@ -33,9 +33,7 @@ def interval(values: ArrayLike) -> tuple[float, float]:
     runs = np.asarray(values, dtype=np.float64)
     if runs.ndim != 1 or len(runs) == 0:
         raise ValueError(f"interval needs one number for each run; got the shape {runs.shape}.")
-    if len(runs) == 1:
-        return float(runs[0]), float("nan")
-    error = runs.std(ddof=1) / len(runs) ** 0.5
+    error = pd.Series(runs).sem(skipna=False)
     return float(runs.mean()), float(stats.t.ppf(0.975, len(runs) - 1) * error)
 
 
@@ -80,14 +78,13 @@ def latex(table: pd.DataFrame, *measures: str, digits: int = 3) -> str:
     def line(values: Iterable[object]) -> str:
         return " & ".join(map(cell, values)) + r" \\"
 
-    labels = table.index.to_frame().itertuples(index=False)
-    rows = zip(labels, table.itertuples(index=False), strict=True)
+    rows = table.reset_index(allow_duplicates=True).itertuples(index=False)
     lines = [
         r"\begin{tabular}{" + "l" * table.index.nlevels + "r" * table.shape[1] + "}",
         r"\toprule",
         line([*(name or "" for name in table.index.names), *table.columns]),
         r"\midrule",
-        *(line([*label, *values]) for label, values in rows),
+        *map(line, rows),
         r"\bottomrule",
         r"\end{tabular}",
     ]
@@ -111,9 +108,3 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         if not pd.api.types.is_numeric_dtype(kind):
             safe.isetitem(number, table.iloc[:, number].map(as_cell).to_numpy())
     write_atomically(path, safe.to_csv(lineterminator="\n").encode("utf-8-sig"))
-
-
-def as_html(table: pd.DataFrame, digits: int = 3) -> str:
-    """A table for a page, with its text escaped."""
-    spell = f"{{:.{digits}f}}".format
-    return table.to_html(float_format=spell, na_rep="–", border=0, index_names=False)

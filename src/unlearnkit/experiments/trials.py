@@ -3,7 +3,6 @@
 Forgetting, studies, sweeps and audits all take their methods through here.
 """
 
-import inspect
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import product
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from unlearnkit._core.checks import Range, check_choice
+from unlearnkit._core.checks import _check_type, check_choice
 from unlearnkit._core.checksums import Fingerprints
 from unlearnkit.experiments.calling import Method, asked_for, name_of
 
@@ -79,7 +78,6 @@ def filled(
     method: Method,
     settings: Mapping[str, Any],
     functions: Mapping[str, Callable[..., Any]],
-    ranges: Mapping[str, Range],
     offered: Sequence[str],
 ) -> dict[str, Any]:
     """A method's settings, checked, and with its defaults, where methods are plain functions.
@@ -87,22 +85,20 @@ def filled(
     Args:
         method: A name, or a user's function of ``(model, forget, retain)``.
         settings: Those that were given.
-        functions: Each name's function. Its settings are its keywords that are in ``ranges``.
-        ranges: What each setting may be.
+        functions: Each name's function. It takes a job, and then its settings, whose annotations
+            say what they may be.
         offered: What a user's function may ask for.
     """
     if callable(method):
         asked_for(method, offered, settings)
         return dict(settings)
     check_choice("method", method, functions)
-    parameters = inspect.signature(functions[method]).parameters
-    defaults = {name: each.default for name, each in parameters.items() if name in ranges}
+    defaults = functions[method].__kwdefaults__ or {}
     if settings and not defaults:
         raise ValueError(f"{method} has no settings. Leave out {', '.join(settings)}.")
     for name, value in settings.items():
         check_choice(f"setting of {method}", name, defaults)
-        if value is not None or defaults[name] is not None:
-            ranges[name].check(name, value)
+        _check_type(name, value, functions[method].__annotations__[name])
     return defaults | dict(settings)
 
 

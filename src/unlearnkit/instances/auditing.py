@@ -10,6 +10,7 @@ import pandas as pd
 from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit.experiments.attacks import Floats
 from unlearnkit.experiments.calibrated import calibrated
+from unlearnkit.experiments.experiment import by_method
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.verdicts import UNCLEAR, Evidence, judge
 from unlearnkit.instances.examples import Examples, twins_in
@@ -79,12 +80,12 @@ def audit(
     subsets.append(rng.permutation(len(seen.y)))
     calls = [{"rows": rows, "seed": int(rng.integers(2**31))} for rows in subsets]
     runner = runner or Runner(cache=False)
-    *unaware, (before, _) = runner.each(partial(_marks, train, seen, asked), calls, "Training")
+    unaware = runner.each(partial(_marks, train, seen, asked), calls, "Training")
+    before, _ = unaware.pop()  # the untouched model's
 
     member = np.arange(len(asked.y)) < len(theirs.y)
-    places = (
-        theirs.x.index if isinstance(theirs.x, pd.DataFrame | pd.Series) else member.nonzero()[0]
-    )
+    has_index = isinstance(theirs.x, pd.DataFrame | pd.Series)
+    places = theirs.x.index if has_index else member.nonzero()[0]
     usual, rows = np.array([margins for margins, _ in unaware]), {}
     for name, (margins, right) in delivered.items():
         found = calibrated(margins, before, usual, member, asked.labels, ours.labels)
@@ -101,19 +102,21 @@ def audit(
         if verdict == UNCLEAR:
             reason = _remedy(reason, margins, member)
         # The references' lifts lie around 0. Each is given as its distance from their mean.
-        lifts = np.array([each["lift"] for each in (figures, found.untouched, *found.references)])
-        lift, untouched, *spread = (lifts - lifts[2:].mean()).tolist()
-        limit = attacks["limit"]["lift"]
-        rows[name] = {"lift": lift, "low": lift - limit, "high": lift + limit} | {
-            "untouched": untouched,
+        centre, limit = attacks["retrained"]["lift"], attacks["limit"]["lift"]
+        lift = figures["lift"] - centre
+        rows[name] = {
+            "lift": lift,
+            "low": lift - limit,
+            "high": lift + limit,
+            "untouched": found.untouched["lift"] - centre,
             "one_row": figures["one_row"],
             "test_acc": figures["test_acc"],
             "verdict": verdict,
             "reason": reason,
             "suspects": places[np.argsort(-found.surprises[member])[:SUSPECTS]].tolist(),
-            "references": spread,
+            "references": [each["lift"] - float(centre) for each in found.references],
         }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+    return by_method(rows)
 
 
 def _check_apart(name: str, some: Examples, whose: str, others: Examples) -> None:
@@ -140,7 +143,7 @@ def _read(name: str, model: Any, theirs: Examples, ours: Examples, others: Examp
 def _marks(train: Train, seen: Examples, asked: Examples, rows: Any, seed: int) -> Any:
     """Those of a new model. It stays where it was trained, since not each can be sent back."""
     learned = seen.take(rows)
-    return marks(trained(train, learned, seed), asked, learned)
+    return marks(trained(train, learned, seed), asked, learned, seen)
 
 
 def _remedy(reason: str, margins: Floats, member: Any) -> str:

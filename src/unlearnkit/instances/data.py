@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unlearnkit._core.checks import Range
-from unlearnkit.instances.examples import SHARE, Examples, some_rows
-from unlearnkit.instances.reading import as_examples, as_sets
+from unlearnkit._core.checks import Range, validated
+from unlearnkit.instances.examples import Examples, Part, some_rows
+from unlearnkit.instances.reading import as_examples, as_given
 
 
 def digits() -> Examples:
@@ -19,20 +19,19 @@ def digits() -> Examples:
     return Examples(torch.from_numpy(x / 16).float(), torch.from_numpy(y).long())
 
 
-def part_of_class(data: Any, label: int | str, share: float = 0.5, *, seed: int = 0) -> Tensor:
+@validated
+def part_of_class(data: Any, label: int | str, share: Part = 0.5, *, seed: int = 0) -> Tensor:
     """The rows of a random share of one class."""
-    SHARE.check("share", share)
-    (examples,), words = as_sets({"data": data})
-    classes: list[Any] = words or list(range(int(examples.y.max()) + 1))
-    rows = (examples.y == (classes.index(label) if label in classes else -1)).nonzero()[:, 0]
+    (examples,) = as_given({"data": data})
+    rows = torch.arange(len(examples.y))[examples.labels == label]
     if len(rows) == 0:
         raise ValueError(f"No example has the label {label!r}. Choose another.")
     return some_rows(rows, share, seed)
 
 
-def mislabelled(data: Any, share: float = 0.05, *, seed: int = 0) -> tuple[Examples, Tensor]:
+@validated
+def mislabelled(data: Any, share: Part = 0.05, *, seed: int = 0) -> tuple[Examples, Tensor]:
     """A copy in which a random share of the labels is wrong, and those rows."""
-    SHARE.check("share", share)
     examples = as_examples(data)
     y = examples.y
     rows, classes = some_rows(torch.arange(len(y)), share, seed), int(y.max()) + 1
@@ -41,8 +40,9 @@ def mislabelled(data: Any, share: float = 0.05, *, seed: int = 0) -> tuple[Examp
     return examples, rows
 
 
+@validated
 def poisoned(
-    data: Any, share: float = 0.02, target: int = 0, *, seed: int = 0
+    data: Any, share: Part = 0.02, target: int = 0, *, seed: int = 0
 ) -> tuple[Examples, Tensor, Callable[[Tensor], Tensor]]:
     """A copy with a back door, the poisoned rows, and the trigger.
 
@@ -50,7 +50,6 @@ def poisoned(
     of the other classes' examples gets it, and the label ``target``. A model that learns from them
     says ``target`` for any input with the trigger.
     """
-    SHARE.check("share", share)
     x, y = as_examples(data)
     Range(0, int(y.max()), whole=True).check("target", target)
     rows, largest = some_rows((y != target).nonzero()[:, 0], share, seed), x.max()

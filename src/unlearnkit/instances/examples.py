@@ -1,7 +1,7 @@
 """Labelled examples, as tensors or in whatever types a user's own training takes."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from sklearn.utils import _safe_indexing
 from torch import Tensor
 
 from unlearnkit._core.checks import Range, Seed, validated
-from unlearnkit._core.checksums import checksum
+from unlearnkit._core.checksums import Fingerprints, checksum
 
 SHARE = Range(0, 1, strict=True)
+Part = Annotated[float, SHARE]
 
 
 class Examples(NamedTuple):
@@ -29,8 +30,9 @@ class Examples(NamedTuple):
 
     @property
     def labels(self) -> Any:
-        """``y``, as a NumPy array."""
-        return plain(self.y).ravel()
+        """Each row's label, in a NumPy array. That of a one-hot row is the place of its 1."""
+        y = plain(self.y)
+        return y.argmax(axis=1) if y.size > len(y) else y.ravel()
 
     @property
     def classes(self) -> list[Any]:
@@ -62,10 +64,10 @@ class Examples(NamedTuple):
         x = self.x
         if sparse.issparse(x):
             x = [checksum(row.toarray()) for row in sparse.csr_matrix(x)]
-        elif isinstance(x, Tensor) or getattr(x, "ndim", 1) > 2:
-            x = [checksum(row) for row in x]
-        columns = pd.DataFrame(x).reset_index(drop=True), pd.Series(self.labels)
-        return pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False)
+        if isinstance(x, Tensor) or getattr(x, "ndim", 1) != 2:  # no table: a row is one cell
+            x = np.fromiter(x, object)
+        table = pd.DataFrame(x).assign(_label=self.labels).apply(_hashable)
+        return pd.util.hash_pandas_object(table, index=False)
 
 
 class Augmented(Examples):
@@ -74,7 +76,10 @@ class Augmented(Examples):
     draws: list[Callable[[], Tensor]]
 
     @classmethod
-    def of(cls, x: Tensor, y: Tensor, draws: list[Any]) -> "Augmented":
+    def of(cls, x: Tensor, y: Any, draws: Any) -> Examples:
+        """Plain examples, if there are no ``draws``."""
+        if draws is None:
+            return Examples(x, y)
         made = cls(x, y)
         made.draws = draws
         return made
@@ -83,16 +88,26 @@ class Augmented(Examples):
         return torch.stack([self.draws[row]().to(self.x) for row in rows.tolist()])
 
 
-def plain(values: Any) -> Any:
+def plain(values: Any, kind: type | None = None) -> Any:
     """A NumPy array, also from a tensor on another device."""
-    return np.asarray(values.cpu() if isinstance(values, Tensor) else values)
+    return np.asarray(values.cpu() if isinstance(values, Tensor) else values, kind)
+
+
+def _hashable(column: Any) -> Any:
+    """Pandas hashes numbers and texts, but no cell that holds a list or an array."""
+    if column.dtype != object:
+        return column
+    return column.map(lambda cell: cell if np.isscalar(cell) else Fingerprints()(cell))
 
 
 def _joined(one: Any, other: Any) -> Any:
     if isinstance(one, Tensor):
         return torch.cat([one, torch.as_tensor(other)])
-    if isinstance(one, pd.DataFrame | pd.Series):
-        return pd.concat([one, type(one)(other)])
+    if isinstance(one, pd.Series):
+        return pd.concat([one, pd.Series(other)])
+    if isinstance(one, pd.DataFrame):  # a column whose categories differ would turn into text
+        kinds = dict.fromkeys(one.select_dtypes("category"), "category")
+        return pd.concat([one, pd.DataFrame(other)]).astype(kinds)
     if sparse.issparse(one):
         return sparse.vstack([one, other], "csr")
     return [*one, *other] if isinstance(one, list | tuple) else np.concatenate([one, other])
@@ -111,5 +126,5 @@ def twins_in(some: Examples, others: Examples) -> tuple[int, float]:
     In a table with few columns, many rows have a twin. The others show how usual that is.
     """
     hashes, count = others.joined(some).hashes(), len(others.y)
-    usual = hashes[:count].duplicated(keep=False).mean()
-    return int(hashes[count:].isin(hashes[:count]).sum()), usual * len(some.y)
+    theirs, ours = hashes.head(count), hashes.tail(-count)
+    return ours.isin(theirs).sum(), theirs.duplicated(keep=False).mean() * len(ours)

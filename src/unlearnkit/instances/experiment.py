@@ -1,6 +1,5 @@
 """Forget examples by each method, and attack the results beside retraining."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +8,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unlearnkit import experiments
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.attacks import (
     Beliefs,
+    Flags,
     Floats,
     alike,
     competition_score,
@@ -24,11 +23,12 @@ from unlearnkit.experiments.attacks import (
 )
 from unlearnkit.experiments.calibrated import calibrated
 from unlearnkit.experiments.calling import Method
+from unlearnkit.experiments.experiment import Row, timed
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import filled
 from unlearnkit.experiments.verdicts import Evidence, Figures
 from unlearnkit.instances.examples import Examples
-from unlearnkit.instances.methods import FUNCTIONS, METHODS, OFFERED, RANGES, ExamplesJob, run
+from unlearnkit.instances.methods import FUNCTIONS, METHODS, OFFERED, ExamplesJob, run
 from unlearnkit.instances.scores import marks, percent_right
 from unlearnkit.instances.trainers import Loop, Train, train_many, trained
 from unlearnkit.instances.training import Training
@@ -57,7 +57,7 @@ class Experiment(experiments.AuditedExperiment):
       judged, since it also marks down a model that is only trained differently.
     - ``poisons``: the trace of Gaussian noise, as wide as the inputs' own spread, that was added to
       the forget set in one more training. It is a standard normal number if nothing is left. It
-      needs a torch model with a gradient, and inputs that are a tensor.
+      needs a torch model with a gradient, and tensors whose labels are numbered from 0.
 
     Two more attacks are on the one model that the method makes from ``original``. They set its
     margins on the forget set and the test set beside those of the retrained models.
@@ -99,20 +99,18 @@ class Experiment(experiments.AuditedExperiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return filled(method, settings, FUNCTIONS, RANGES, OFFERED)
+        return filled(method, settings, FUNCTIONS, OFFERED)
 
     def apply(self, method: Method, **settings: Any) -> tuple[Any, float]:
-        start = time.perf_counter()
-        model = self._edit(self.original, self.forget, self.seed, method, settings)
-        return model, time.perf_counter() - start
+        return timed(self._edit, self.original, self.forget, self.seed, method, settings)
 
-    def evaluate(self, model: Any) -> dict[str, Any]:
+    def evaluate(self, model: Any) -> Row:
         scores = self._accuracies(model)
         gap = np.mean([abs(scores[name] - self._goal[name]) for name in scores])
         certificate = zip(("epsilon", "delta"), getattr(model, "certificate", ()), strict=False)
         return scores | {"gap": float(gap)} | dict(certificate)
 
-    def margins(self, method: Method, **settings: Any) -> tuple[Floats, NDArray[np.bool_]]:
+    def margins(self, method: Method, **settings: Any) -> tuple[Floats, Flags]:
         """Models × forget examples: the margins after a method, and whether each had been learned.
 
         An example's margin is its own class's logit, less the largest of the others.
@@ -152,7 +150,7 @@ class Experiment(experiments.AuditedExperiment):
         return self._evidence(figures, untouched | found.untouched, references, **found.errors)
 
     @cached_property
-    def _draws(self) -> list[tuple[NDArray[np.bool_], Figures]]:
+    def _draws(self) -> list[tuple[Flags, Figures]]:
         """Retrained models saw no half and no noise, so each draw of those gives a reference."""
         rng, draws = np.random.default_rng([self.seed, 3]), []
         slopes = self._slopes(self.retrained)
@@ -179,7 +177,7 @@ class Experiment(experiments.AuditedExperiment):
             return float((3 * self._inside.size) ** -0.5)
         return 0.0 if check == "test_acc" else None
 
-    def _membership(self, margins: Floats, inside: NDArray[np.bool_]) -> Figures:
+    def _membership(self, margins: Floats, inside: Flags) -> Figures:
         ratios = np.zeros_like(margins)
         for target in range(len(margins)):
             others = np.arange(len(margins)) // 2 != target // 2  # its pair would give it away
@@ -212,15 +210,13 @@ class Experiment(experiments.AuditedExperiment):
     def _edit(
         self, model: Any, theirs: Examples, seed: int, method: Method, given: Mapping[str, Any]
     ) -> Any:
-        job = ExamplesJob(model, model, theirs, self.retain, self.training, seed, seed)
+        job = ExamplesJob(model, model, theirs, self.retain, self.training, seed, seed, self.train)
         if isinstance(self.train, Loop):
-            job = replace(job, base=self.train.architecture)
-        else:
-            job = replace(job, train=self.train)
+            job = replace(job, train=None, base=self.train.architecture)
         return run(method, self.check(method, given), job)
 
     @cached_property
-    def _inside(self) -> NDArray[np.bool_]:
+    def _inside(self) -> Flags:
         if len(self.forget_rows) < 2:
             raise ValueError("An audit divides the forget set in two. Forget two rows or more.")
         return memberships(
@@ -249,21 +245,20 @@ class Experiment(experiments.AuditedExperiment):
     def _before(self) -> Floats:
         return self._margins(self._shadows, self.forget)
 
-    def _trained(self, inside: NDArray[np.bool_], seeds: list[int]) -> list[Any]:
+    def _trained(self, inside: Flags, seeds: list[int]) -> list[Any]:
         """A model for each choice of forget examples. Each learns all the retained ones too."""
         if self.train is None:
             raise ValueError(
                 "An audit trains more models like yours. Give prepare train= or architecture=."
             )
         masks = np.pad(inside, [(0, 0), (len(self.retain.y), 0)], constant_values=True)
-        subsets = [torch.from_numpy(mask.nonzero()[0]) for mask in masks]
-        return train_many(self.train, self.retain.joined(self.forget), subsets, seeds, self.runner)
+        return train_many(self.train, self.retain.joined(self.forget), masks, seeds, self.runner)
 
     def _margins(self, models: list[Any], data: Examples) -> Floats:
-        return np.array([marks(model, data, self.retain)[0] for model in models])
+        return np.array([marks(model, data, self.retain, self.forget)[0] for model in models])
 
     def _tested(self, models: list[Any]) -> list[float]:
-        return [percent_right(model, self.test, self.retain) for model in models]
+        return [percent_right(model, self.test, self.retain, self.forget) for model in models]
 
     @cached_property
     def _poisoned(self) -> tuple[Examples, Any]:
@@ -280,26 +275,29 @@ class Experiment(experiments.AuditedExperiment):
     def _slopes(self, model: Any) -> Tensor | None:
         """The direction in which each example's margin rises fastest, in the noise's units.
 
-        It is None if the model has no gradient, or the inputs take no noise, as tokens do not.
+        It is None if the model has no gradient, the labels do not number its outputs, or the inputs
+        take no noise, as tokens do not.
         """
         are_tensors = all(map(torch.is_tensor, self.forget)) and self.forget.x.is_floating_point()
         if not (are_tensors and isinstance(model, nn.Module)):
             return None
-        slopes = []
+        slopes, labels = [], torch.tensor(self.forget.labels).long()
+        classes = self.forget.classes + self.retain.classes
         with evaluating(model), torch.enable_grad():
-            for x, y in zip(self.forget.x.split(256), self.forget.y.split(256), strict=True):
+            for x, y in zip(self.forget.x.split(256), labels.split(256), strict=True):
                 x = x.clone().requires_grad_()
                 logits = class_logits(model(like(model, x)))
-                total = margin(logits, y.flatten().to(logits.device, torch.long)).sum()
-                if not total.requires_grad:
+                if not logits.requires_grad or not set(classes) <= set(range(logits.shape[1])):
                     return None
+                total = margin(logits, y.to(logits.device)).sum()
                 slopes += torch.autograd.grad(total, x, materialize_grads=True)
         rows = (torch.cat(slopes) * self._spread).flatten(1).cpu().double()
         return nn.functional.normalize(rows, eps=1e-100) if rows.any() else None
 
     def _accuracies(self, model: Any) -> dict[str, float]:
         parts = {"forget_acc": self.forget, "retain_acc": self.retain, "test_acc": self.test}
-        return {name: percent_right(model, part, self.retain) for name, part in parts.items()}
+        sets = self.retain, self.forget
+        return {name: percent_right(model, part, *sets) for name, part in parts.items()}
 
     @cached_property
     def _goal(self) -> dict[str, float]:

@@ -12,14 +12,14 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
 
-from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
+from unlearnkit._core.checks import Count, NonNegative, Positive, Range, Share
 from unlearnkit.experiments.calling import Method, Offers, call
-from unlearnkit.instances.examples import Examples
+from unlearnkit.instances.examples import Examples, Part
 from unlearnkit.instances.networks import outputs_of, suited
 from unlearnkit.instances.reading import as_sets
 from unlearnkit.instances.trainers import Train, check_new, trained
@@ -40,6 +40,8 @@ from unlearnkit.methods.hif import hif
 from unlearnkit.methods.perturbing import mix, secret_generator
 from unlearnkit.methods.ssd import dampen
 
+Budget = Annotated[float, Range(0, 100)]
+
 
 @dataclass(frozen=True)
 class ExamplesJob:
@@ -53,11 +55,11 @@ class ExamplesJob:
     training: Training
     seed: int
     noise_seed: int | None
+    train: Train | None
+    """The user's own training, if they gave one. The two sets are then in their own types."""
     base: Builder | None = None
     """It gives the model from before it met either set."""
     clean: Collection[str] = ()
-    train: Train | None = None
-    """The user's own training, if they gave one. The two sets are then in their own types."""
 
     def fresh(self) -> nn.Module:
         """A model like the original, which owes nothing to either set."""
@@ -87,18 +89,24 @@ def retrain(job: ExamplesJob) -> None:
     scratch(job, learning_rate=None, budget=1.0)
 
 
-def scratch(job: ExamplesJob, *, learning_rate: float | None = 0.012, budget: float = 0.25) -> None:
+def scratch(
+    job: ExamplesJob, *, learning_rate: Positive | None = 0.012, budget: Budget = 0.25
+) -> None:
     """The control for any repair: retrain briefly, for the same cost. This is exact too."""
     job.fit(job.retain, learning_rate, budget)
 
 
-def fine_tune(job: ExamplesJob, *, learning_rate: float = 0.048, budget: float = 0.25) -> None:
+def fine_tune(job: ExamplesJob, *, learning_rate: Positive = 0.048, budget: Budget = 0.25) -> None:
     """Go on training, on the retained examples alone."""
     job.fit(job.retain, learning_rate, budget)
 
 
 def neggrad_plus(
-    job: ExamplesJob, *, learning_rate: float = 0.012, weight: float = 0.05, budget: float = 0.25
+    job: ExamplesJob,
+    *,
+    learning_rate: Positive = 0.012,
+    weight: Share = 0.05,
+    budget: Budget = 0.25,
 ) -> None:
     """NegGrad+ (Kurmanji et al., 2023): descend on the retained loss, and climb the forget loss.
 
@@ -115,7 +123,9 @@ def neggrad_plus(
     job.descend(loss, learning_rate, budget / 2)  # each step costs two batches
 
 
-def random_labels(job: ExamplesJob, *, learning_rate: float = 0.048, budget: float = 0.25) -> None:
+def random_labels(
+    job: ExamplesJob, *, learning_rate: Positive = 0.048, budget: Budget = 0.25
+) -> None:
     """Give each forget example a wrong label at random, and train on them with the retained."""
     classes = class_logits(outputs_of(job.model, job.forget.x[:1])).shape[1]
     wrong = (job.forget.y + torch.randint_like(job.forget.y, 1, classes)) % classes
@@ -123,7 +133,11 @@ def random_labels(job: ExamplesJob, *, learning_rate: float = 0.048, budget: flo
 
 
 def salun(
-    job: ExamplesJob, *, learning_rate: float = 0.048, share: float = 0.333, budget: float = 0.25
+    job: ExamplesJob,
+    *,
+    learning_rate: Positive = 0.048,
+    share: Share = 0.333,
+    budget: Budget = 0.25,
 ) -> None:
     """SalUn (Fan et al., 2024): random labels, on the weights with large forget gradients."""
     masks = classifier.salient_weights(job.model, *job.forget, share)
@@ -135,7 +149,7 @@ def salun(
 
 
 def scrub(
-    job: ExamplesJob, *, learning_rate: float = 0.006, rounds: int = 2, budget: float = 0.25
+    job: ExamplesJob, *, learning_rate: Positive = 0.006, rounds: Count = 2, budget: Budget = 0.25
 ) -> None:
     """SCRUB (Kurmanji et al., 2023): leave the original's answers on one set, keep them on another.
 
@@ -163,7 +177,7 @@ def scrub(
     job.descend(partial(next, losses()), learning_rate, budget)
 
 
-def dampening(job: ExamplesJob, *, alpha: float = 2.0, dampening: float = 0.5) -> None:
+def dampening(job: ExamplesJob, *, alpha: Positive = 2.0, dampening: NonNegative = 0.5) -> None:
     """:func:`~unlearnkit.ssd`, with the importances of the training's batches."""
     sets = job.forget, job.retain.joined(job.forget)
     with warnings.catch_warnings(action="ignore"):  # forget measures the harm itself
@@ -171,7 +185,7 @@ def dampening(job: ExamplesJob, *, alpha: float = 2.0, dampening: float = 0.5) -
 
 
 def hierarchical(
-    job: ExamplesJob, *, alpha: float = 2.0, strength: float = 0.985, beta: float = 0.01
+    job: ExamplesJob, *, alpha: Positive = 2.0, strength: Share = 0.985, beta: Share = 0.01
 ) -> None:
     """:func:`~unlearnkit.hif`, as it is used on students."""
     theirs, ours = (
@@ -183,7 +197,11 @@ def hierarchical(
 
 
 def noise_and_repair(
-    job: ExamplesJob, *, noise: float = 0.889, learning_rate: float = 0.006, budget: float = 0.25
+    job: ExamplesJob,
+    *,
+    noise: Share = 0.889,
+    learning_rate: Positive = 0.006,
+    budget: Budget = 0.25,
 ) -> None:
     """Move the weights the share ``noise`` of the way to fresh ones, and then fine-tune."""
     if pretrained_parts(job.model):
@@ -198,12 +216,12 @@ def noise_and_repair(
 def certified(
     job: ExamplesJob,
     *,
-    epsilon: float = 1.0,
-    delta: float = 1e-5,
-    spread: float = 0.05,
-    noisy_steps: int = 10,
-    learning_rate: float = 0.012,
-    budget: float = 0.25,
+    epsilon: Positive = 1.0,
+    delta: Part = 1e-5,
+    spread: Positive = 0.05,
+    noisy_steps: Count = 10,
+    learning_rate: Positive = 0.012,
+    budget: Budget = 0.25,
 ) -> None:
     """Clipped, noisy fine-tuning (Koloskova et al., 2025), and then plain fine-tuning.
 
@@ -275,12 +293,6 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
 METHODS = tuple(FUNCTIONS)[1:]
 OFFERED = ("model", "forget", "retain", "seed")
 FROM_FRESH = ("retrain", "scratch", "certified")
-RANGES = (
-    dict.fromkeys(("learning_rate", "alpha", "epsilon", "spread"), POSITIVE)
-    | dict.fromkeys(("weight", "share", "strength", "beta", "noise"), FRACTION)
-    | {"budget": Range(0, 100), "dampening": Range(0), "delta": Range(0, 1, strict=True)}
-    | {"rounds": COUNT, "noisy_steps": COUNT}
-)
 
 
 def run(method: Method, settings: dict[str, Any], job: ExamplesJob) -> Any:

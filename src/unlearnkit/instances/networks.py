@@ -37,16 +37,9 @@ def suited(model: nn.Module, data: Examples, name: str = "data") -> Examples:
     """The examples in the model's type and on its device, if it can classify them."""
     x = inputs_for(model, data.x)
     y = data.y.to(x.device)
-    try:
-        with evaluating(model), torch.no_grad():
-            output = class_logits(model(x[[0, -1]]))
-    except RuntimeError as error:
-        raise ValueError(
-            f"The model cannot take the inputs of {name}, of the shape {tuple(x.shape[1:])}: "
-            f"{error} Give them as it was trained on them."
-        ) from None
+    output = class_logits(outputs_of(model, x[[0, -1]]))
     ends_in_sigmoid = isinstance(list(model.modules())[-1], nn.Sigmoid)
-    if not isinstance(output, Tensor) or output.shape[:-1] != (2,) or ends_in_sigmoid:
+    if output.shape[:-1] != (2,) or ends_in_sigmoid:
         raise ValueError(
             "The model must return logits: examples × classes, or one for each example. Take off "
             "any sigmoid that follows them."
@@ -56,14 +49,20 @@ def suited(model: nn.Module, data: Examples, name: str = "data") -> Examples:
             f"{name} has the label {int(y.max())}, and the model has {output.shape[1]} outputs. "
             "Number the classes from 0."
         )
-    return Augmented.of(x, y, data.draws) if isinstance(data, Augmented) else Examples(x, y)
+    return Augmented.of(x, y, getattr(data, "draws", None))
 
 
 def outputs_of(model: nn.Module, x: Tensor) -> Tensor:
     """What the model returns for any number of inputs, in evaluation mode."""
     size = max(16, 2**20 // x[0].numel())
-    with evaluating(model), torch.no_grad():
-        found = torch.cat([logits(model, part) for part in x.split(size)])
+    try:
+        with evaluating(model), torch.no_grad():
+            found = torch.cat([logits(model, part) for part in x.split(size)])
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"The model cannot take the inputs, of the shape {tuple(x.shape[1:])}, or does not "
+            f"return logits as one tensor: {error} Give them as it was trained on them."
+        ) from error
     if found.isnan().any():
         raise FloatingPointError("The model predicts NaN. Lower learning_rate.")
     return found

@@ -1,7 +1,6 @@
 """From a user's data to trained models: one experiment, a sweep, or each row's memorisation."""
 
 import math
-import time
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from unlearnkit import experiments
 from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit.experiments.attacks import memberships
+from unlearnkit.experiments.experiment import timed
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Trials
 from unlearnkit.instances.examples import Examples
@@ -88,19 +88,19 @@ def prepare(
         return model
 
     for model in given:
-        marks(model, test, ours)  # which raises now, if its scores are of no use
+        marks(model, test, ours, theirs)  # which raises now, if its scores are of no use
     is_users = original is not None
     if original is None:
         original = made(ours.joined(theirs))
     seconds = np.nan
     if retrained is None:
-        start = time.perf_counter()
-        retrained = made(ours)
-        seconds = time.perf_counter() - start
+        retrained, seconds = timed(made, ours)
         check_new([original, retrained])
-    kind: type[Experiment] = OwnTraining if isinstance(original, nn.Module) else BlackBox
-    if train is None or isinstance(train, Loop):
-        kind, training = Experiment, train.training if train else training
+    kind = Experiment
+    if isinstance(train, Loop):
+        training = train.training
+    elif train:
+        kind = OwnTraining if isinstance(original, nn.Module) else BlackBox
     parts = theirs, ours, test, rows, original, retrained, seconds
     return kind(*parts, train, training, shadows, seed, runner, is_users)
 
@@ -159,10 +159,9 @@ def memorisation(
         (examples,), _, train = _read({"data": data}, train, architecture, training)
     rng = np.random.default_rng(seed)
     inside = memberships(models, len(examples.y), 2, rng)
-    halves = [torch.from_numpy(half.nonzero()[0]) for half in inside]
     seeds = rng.integers(2**32, size=len(inside)).tolist()
     total = np.zeros(len(examples.y))
-    for model, half in zip(train_many(train, examples, halves, seeds, runner), inside, strict=True):
+    for model, half in zip(train_many(train, examples, inside, seeds, runner), inside, strict=True):
         _, right = marks(model, examples, examples.take(half))
         total += np.where(half, 1, -1) * right
     return torch.tensor(total / (len(inside) / 2)).float()

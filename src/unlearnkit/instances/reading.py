@@ -1,5 +1,6 @@
 """Read examples, and a choice of their rows, in whatever form they come."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from numbers import Integral, Real
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.utils.validation import _num_samples
 from torch import Tensor, nn
 from torch.utils import data as loading
 from torch.utils._pytree import tree_leaves
 
 from unlearnkit._core.progress import progress
-from unlearnkit.instances.examples import SHARE, Augmented, Examples, some_rows
+from unlearnkit.instances.examples import SHARE, Augmented, Examples, plain, some_rows
 from unlearnkit.instances.networks import as_numbers, suited
 from unlearnkit.instances.scores import classifier
 from unlearnkit.methods.copying import seeded
@@ -35,20 +37,14 @@ def as_sets(
     A word has one number in all the sets: that of the model's output for it, or else its place in
     the alphabet. With a model, the sets come in its type and on its device.
     """
-    sets = {}
-    words: dict[str, Any] = {}
-    for name, data in given.items():
-        sets[name], words[name] = _read(data, name)
-    classes = None
-    if labels := [word for each in words.values() for word in each]:
-        if not all(words.values()):
-            raise ValueError(f"Of {', '.join(sets)}, some have words as labels. Label all alike.")
-        classes = sorted(set(labels))
-        if model is not None:
-            inputs = reduce(Examples.joined, (suited(model, sets[n], n) for n in sets)).x
-            classes = classifier(model, Examples(inputs, labels), classes).classes_
+    sets, classes = {name: _read(data, name) for name, data in given.items()}, None
+    if not all(isinstance(y, Tensor) for _, y in sets.values()):
+        _check_alike(sets)
+        both = reduce(Examples.joined, (Examples(each.x, each.labels) for each in sets.values()))
+        classes = both.classes if model is None else classifier(model, both, both.classes).classes_
         for name, each in sets.items():
-            each.y.copy_(torch.tensor(pd.Index(classes).get_indexer(words[name])))
+            y = torch.tensor(pd.Index(classes).get_indexer(each.labels)).to(each.x.device)
+            sets[name] = Augmented.of(each.x, y, getattr(each, "draws", None))
     if model is not None:
         sets = {name: suited(model, each, name) for name, each in sets.items()}
     return list(sets.values()), classes
@@ -56,65 +52,67 @@ def as_sets(
 
 def as_given(given: Mapping[str, Any]) -> list[Examples]:
     """Each named set in the user's own types, for their own training and models."""
-    sets = []
+    sets = {}
     for name, data in given.items():
-        if not (isinstance(data, tuple | list) and len(data) == 2):  # a data set gives tensors
-            examples, words = _read(data, name)
-            data = examples.x, words or examples.y
-        each = Examples(*data)
-        count = each.x.shape[0] if hasattr(each.x, "shape") else len(each.x)
-        if not count or count != len(each.labels) or pd.isna(each.labels).any():
-            raise ValueError(
-                f"{name} has {count:,} inputs, and {pd.notna(each.labels).sum():,} labels. Give at "
-                "least one example, and one label for each."
-            )
-        sets.append(each)
-    forms = {
-        (type(x), frozenset(getattr(x, "columns", ())), getattr(x, "shape", ())[1:])
-        for x, _ in sets
-    }
-    if len(forms) > 1 or len({isinstance(each.labels[0], str) for each in sets}) > 1:
+        is_pair = isinstance(data, tuple | list) and len(data) == 2  # a data set gives tensors
+        sets[name] = _labelled(name, *(data if is_pair else _read(data, name)))
+    _check_alike(sets)
+    return list(sets.values())
+
+
+def _check_alike(sets: Mapping[str, Examples]) -> None:
+    forms, are_words = set(), set()
+    for x, y in sets.values():
+        forms.add((type(x), tuple(getattr(x, "columns", ())), getattr(x, "shape", ())[1:]))
+        are_words |= {isinstance(label, str) for label in plain(y, object).flat}
+    if len(forms) > 1 or len(are_words) > 1:
         raise ValueError(
-            f"The sets {', '.join(given)} differ in their inputs' type or columns, or in their "
-            "kind of labels. Give them all alike."
+            f"The rows of {', '.join(sets)} differ in their inputs' type or columns, in the order "
+            "of those, or in their kind of labels. Give them all alike."
         )
-    return sets
 
 
-def _read(data: Any, name: str) -> tuple[Examples, list[str]]:
-    """The examples, and their labels if those are words, which the examples then lack."""
+def _labelled(name: str, x: Any, y: Any) -> Examples:
+    """The examples as they are, if there are some and each has one label."""
+    count, cells = _num_samples(x), plain(y, object)
+    if not count:
+        raise ValueError(f"{name} is empty. Give at least one example.")
+    missing = np.argwhere(pd.isna(cells))
+    if missing.size:
+        raise ValueError(
+            f"Row {missing[0, 0]} of {name} has no label. Fill it in, or leave it out."
+        )
+    if cells.ndim == 2 and np.isin(cells, (0, 1)).all() and (cells.sum(axis=1) == 1).all():
+        cells = cells[:, 0]  # a one-hot row is one label
+    if cells.shape not in ((count,), (count, 1)):
+        raise ValueError(
+            f"{name} has {count:,} inputs, and labels of the shape {cells.shape}. Give as many "
+            "labels, each naming one class."
+        )
+    return Examples(x, y)
+
+
+def _read(data: Any, name: str) -> Examples:
+    """The examples as tensors. Labels that are words stay so."""
     draws = data.draws if isinstance(data, Augmented) else None
     if type(data) is loading.TensorDataset:  # a subclass may change its items
         data = data.tensors
     if not isinstance(data, tuple | list | Mapping | pd.DataFrame):
         data, draws = _drawn(data, name)
-    x, labels = _pair(data, name)
-    if x.numel() == 0:
-        raise ValueError(f"{name} is empty. Give at least one example.")
-    words = []
-    if not isinstance(labels, Tensor):
-        cells = np.asarray(labels, object)
-        is_word = np.vectorize(lambda cell: isinstance(cell, str), [bool])(cells)
-        if is_word.any():
-            words, labels = list(cells.flat), np.where(is_word, 0, np.nan)
-    y = as_numbers(f"The labels of {name}", labels, "Give one number or one word for each example.")
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and ((y == 1).sum(dim=1) == 1).all() and y.count_nonzero() == len(y):
-        y = y.int().argmax(dim=1)  # one-hot
-    if x.ndim < 2 or y.shape != x.shape[:1]:
-        raise ValueError(
-            f"{name} has inputs of the shape {tuple(x.shape)}, and labels of {tuple(y.shape)}. "
-            "Give a row of inputs for each example, and as many labels, each naming one class."
-        )
-    y = y.to(x.device)
-    finite = x.flatten(1).isfinite().all(dim=1) & y.isfinite()
+    x, y = _pair(data, name)
+    labels = _labelled(name, x, y).labels.tolist()
+    if x.ndim < 2 or not x.numel():
+        raise ValueError(f"{name} needs a row of inputs for each example; got {tuple(x.shape)}.")
+    finite = x.flatten(1).isfinite().all(dim=1)
     if not finite.all():
         row = int(finite.int().argmin())
         raise ValueError(f"Row {row} of {name} holds NaN or infinity. Fill it in, or leave it out.")
-    if (y != y.long()).any() or (y < 0).any():
-        raise ValueError(f"The labels of {name} must be whole numbers. Number the classes from 0.")
-    return Augmented.of(x, y.long(), draws) if draws else Examples(x, y.long()), words
+    if not isinstance(labels[0], str):
+        numbers = as_numbers(f"The labels of {name}", labels, "Or else give a word for each.")
+        if (numbers != numbers.long().abs()).any():
+            raise ValueError(f"The labels of {name} must be whole numbers. Number them from 0.")
+        y = numbers.long().to(x.device)
+    return Augmented.of(x, y, draws)
 
 
 def _drawn(source: Any, name: str) -> tuple[Any, list[Any] | None]:
@@ -189,22 +187,21 @@ def as_rows(forget: Any, data: Any, count: int, seed: int) -> Tensor:
     if isinstance(forget, Real):
         SHARE.check("forget, as a share,", forget)
         return some_rows(torch.arange(count), float(forget), seed)
-    if not isinstance(forget, Tensor):
-        forget = _places(sorted(forget) if isinstance(forget, set) else forget, data)
-    rows = as_numbers("forget", forget, "Give rows.").cpu()
-    if rows.dtype == torch.bool and rows.shape == (count,):
-        rows = rows.nonzero()[:, 0]
-    if rows.numel() == 0:
+    if isinstance(forget, set):
+        forget = sorted(forget)
+    rows = plain(forget) if isinstance(forget, Tensor) else _places(forget, data)
+    if rows.dtype == bool and rows.shape == (count,):
+        rows = np.flatnonzero(rows)
+    if not rows.size:
         raise ValueError("The forget set is empty. Name at least one row.")
-    if rows.ndim != 1 or rows.dtype == torch.bool or (rows != rows.long()).any():
+    if rows.ndim != 1 or rows.dtype.kind not in "iuf" or (rows % 1).any():
         raise ValueError(f"forget must list whole row numbers, or be a mask of {count:,} rows.")
-    rows = rows.long()
-    outside = rows[(rows < 0) | (rows >= count)]
-    if len(outside):
-        raise ValueError(f"Row {int(outside[0])} is out of range. Rows run from 0 to {count - 1}.")
-    if rows.bincount().max() > 1:
-        raise ValueError(f"Row {int(rows.bincount().argmax())} is repeated. Name each row once.")
-    return rows
+    for row, times in Counter(rows).items():
+        if not 0 <= row < count:
+            raise ValueError(f"Row {row} is out of range. Rows run from 0 to {count - 1}.")
+        if times > 1:
+            raise ValueError(f"Row {row} is repeated. Name each row once.")
+    return torch.from_numpy(rows.astype(np.int64))
 
 
 def _places(forget: Any, data: Any) -> Any:

@@ -9,7 +9,7 @@ from torch import nn
 from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.trials import filled
 from unlearnkit.instances.examples import Examples, twins_in
-from unlearnkit.instances.methods import FROM_FRESH, FUNCTIONS, OFFERED, RANGES, ExamplesJob, run
+from unlearnkit.instances.methods import FROM_FRESH, FUNCTIONS, OFFERED, ExamplesJob, run
 from unlearnkit.instances.reading import as_given, as_sets
 from unlearnkit.instances.scores import percent_right
 from unlearnkit.instances.trainers import Train
@@ -68,7 +68,7 @@ def forget(
         UserWarning: The model's own training is unknown; a few forget rows are in ``retain`` too;
             or the copy is over 5 points less accurate on ``retain`` than the model was.
     """
-    settings = filled(method, settings, FUNCTIONS, RANGES, OFFERED)
+    settings = filled(method, settings, FUNCTIONS, OFFERED)
     sets = {"the forget set": forget, "the retain set": retain}
     is_theirs = train is not None and (method == "retrain" or not isinstance(model, nn.Module))
     if is_theirs:  # no method of ours touches the weights
@@ -76,7 +76,7 @@ def forget(
     else:
         _check_editable(model, base, frozen_is_clean)
         (theirs, ours), classes = as_sets(sets, model)
-    before = percent_right(model, ours, ours)
+    before = percent_right(model, ours, ours, theirs)
     if not twins:
         _check_apart(theirs, ours)
 
@@ -84,7 +84,7 @@ def forget(
     training = known or (FINE_TUNING if base and pretrained_parts(base) else DEFAULT)
     start = None if base is None else lambda: base
     clean = [clean] if isinstance(clean, str) else clean
-    job = ExamplesJob(model, model, theirs, ours, training, seed or 0, seed, start, clean, train)
+    job = ExamplesJob(model, model, theirs, ours, training, seed or 0, seed, train, start, clean)
     edited = run(method, settings, job)
     is_afresh = method in FROM_FRESH and not is_theirs
     if base is not None and is_afresh:  # so that the next request asks for it too
@@ -99,7 +99,7 @@ def forget(
             f"model, or give your own training=.{advice}",
             stacklevel=2,
         )
-    after = percent_right(edited, ours, ours)
+    after = percent_right(edited, ours, ours, theirs)
     if after < before - 5:
         warnings.warn(
             f"{name_of(method)} took the accuracy on the retain set from {before:.0f}% to "

@@ -1,5 +1,6 @@
 """Read any classifier's scores: a network's, those of ``predict_proba``, or a function's."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.optimize import linear_sum_assignment
+from sklearn.utils.validation import _num_samples
 from torch import Tensor, nn
 
 from unlearnkit.experiments.attacks import Floats
@@ -27,9 +29,8 @@ class Classifier:
 
     def logits(self, x: Any, classes: list[Any]) -> Tensor:
         """Rows × these classes. One that the model does not know gets −∞."""
-        scores = torch.from_numpy(
-            np.array(scores_of(self.model, x, self.classes_), float, order="C")
-        )
+        table = scores_of(self.model, x, self.classes_)
+        scores = torch.from_numpy(np.array(table, float, order="C"))
         if scores.shape[1] == 1 and len(self.classes_) == 2:  # it is the second class's
             scores = torch.cat([0 * scores if self.gives_logits else 1 - scores, scores], dim=1)
         if scores.shape[1] != len(self.classes_) or scores.isnan().any():
@@ -47,22 +48,22 @@ class Classifier:
 def classifier(model: Any, learned: Examples, classes: list[Any]) -> Classifier:
     """Find out what a model's scores stand for.
 
-    It may say so by its ``classes_``, or by naming its columns. Otherwise there is a column for
-    each label in order, or else a label is its column's number.
+    It may say so by its ``classes_``, or by naming its columns. The numbers 0, 1, 2 and so on say
+    nothing, since the labels may have been encoded. Then there is a column for each label in order,
+    or else a label is its column's number.
 
     Args:
         model: The model.
         learned: Some examples that it was trained on.
         classes: Their labels, and any others that it may know.
     """
-    own, names = learned.classes, list(getattr(model, "classes_", ()))
-    if hasattr(model, "predict_proba") and set(own) <= set(names):
+    own, names = learned.classes, np.ravel(getattr(model, "classes_", ())).tolist()
+    if hasattr(model, "predict_proba") and set(own) <= set(names) <= set(classes):
         return Classifier(model, names, gives_logits=False)
     sample = learned.take(slice(0, None, 1 + len(learned.y) // SAMPLE))
     table = scores_of(model, sample.x, classes)
-    if not names and not isinstance(table.columns, pd.RangeIndex):
-        names = list(table.columns)
-    if not names or isinstance(names[0], str) != isinstance(own[0], str):
+    names = names or list(table.columns)
+    if names == list(range(len(names))) or isinstance(names[0], str) != isinstance(own[0], str):
         numbers = list(range(max(2, table.shape[1])))
         names = next(each for each in (classes, own, numbers) if len(each) == len(numbers))
         if isinstance(names[0], str) and table.shape[1] > 1:
@@ -84,7 +85,7 @@ def check_known(labels: Any, names: list[Any]) -> None:
     if unknown := set(labels).difference(names):
         raise ValueError(
             f"It is unclear which of the model's outputs stands for the label {min(unknown)!r}. "
-            f"Its {len(names)} scores for a row seem to be for {np.array(names).tolist()!s:.80}. "
+            f"Its {len(names)} scores for a row seem to be for {names!s:.80}. "
             "Check the labels and the scores' shape, or list each output's label in model.classes_."
         )
 
@@ -92,12 +93,12 @@ def check_known(labels: Any, names: list[Any]) -> None:
 def scores_of(model: Any, x: Any, classes: list[Any]) -> pd.DataFrame:
     """What a model returns, with a row for each input. A bare label becomes a row with one 1."""
     if hasattr(model, "predict_proba"):
-        found = model.predict_proba(x)
+        found = model.predict_proba(deepcopy(x))  # which it may change
     elif isinstance(model, nn.Module):
         numbers = as_numbers("A network's inputs", x, "Give a function that encodes them for it.")
         found = outputs_of(model, inputs_for(model, numbers))
     elif callable(model):
-        found = model(x)
+        found = model(deepcopy(x))
     else:
         raise TypeError(
             f"A {type(model).__name__} gives no scores. Give a torch.nn.Module, anything with "
@@ -106,8 +107,7 @@ def scores_of(model: Any, x: Any, classes: list[Any]) -> pd.DataFrame:
     found = getattr(found, "logits", found)
     if isinstance(found, Tensor):
         found = found.detach().cpu().to(torch.double if found.is_floating_point() else None).numpy()
-    count = x.shape[0] if hasattr(x, "shape") else len(x)
-    if np.ndim(found) not in (1, 2) or len(found) != count:
+    if np.ndim(found) not in (1, 2) or len(found) != _num_samples(x):
         raise _bad_scores(np.shape(found))
     table = pd.DataFrame(found)
     if table.shape[1] == 1 and (len(classes) > 2 or table.dtypes.iloc[0].kind != "f"):
@@ -124,9 +124,12 @@ def _bad_scores(shape: Any) -> ValueError:
     )
 
 
-def marks(model: Any, data: Examples, learned: Examples) -> tuple[Floats, Any]:
-    """Each example's margin, and whether the model gets it right. It was trained on ``learned``."""
-    classes = sorted({*data.classes, *learned.classes})
+def marks(model: Any, data: Examples, learned: Examples, *others: Examples) -> tuple[Floats, Any]:
+    """Each example's margin, and whether the model gets it right.
+
+    It was trained on ``learned``, and may have outputs for the classes of the ``others`` too.
+    """
+    classes = sorted({label for each in (data, learned, *others) for label in each.classes})
     found = classifier(model, learned, classes)
     classes += [label for label in found.classes_ if label not in classes]
     logits = found.logits(data.x, classes)
@@ -137,6 +140,6 @@ def marks(model: Any, data: Examples, learned: Examples) -> tuple[Floats, Any]:
     return margins.nan_to_num(0, most, -most).numpy(), (logits.argmax(dim=1) == truth).numpy()
 
 
-def percent_right(model: Any, data: Examples, learned: Examples) -> float:
-    """The accuracy on some examples."""
-    return float(100 * marks(model, data, learned)[1].mean())
+def percent_right(model: Any, data: Examples, *sets: Examples) -> float:
+    """The accuracy on some examples. The other arguments are as in :func:`marks`."""
+    return float(100 * marks(model, data, *sets)[1].mean())

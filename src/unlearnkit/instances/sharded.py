@@ -52,8 +52,7 @@ class Sharded:
         Give the data again, with or without them. The rows of anyone whom the model does not know,
         such as earlier leavers, are ignored.
         """
-        given = people if pd.api.types.is_list_like(people) else [people]
-        leavers = list(map(_name, given))
+        leavers = list(_names(people))
         if unknown := set(leavers).difference(self.people):
             raise ValueError(f"{min(unknown)!r} is in no shard. Check the id, unless they left.")
         new = copy(self)
@@ -102,10 +101,20 @@ class Sharded:
 def _owned(x: Any, y: Any, ids: Any) -> tuple[Examples, Any]:
     """The examples, and whose each is."""
     (data,) = as_given({"data": (x, y)})
-    numbers, people = pd.factorize(plain(ids).ravel())
-    if len(numbers) != len(data.y) or (numbers < 0).any():
+    owners = _names(ids)
+    if len(owners) != len(data.y):
         raise ValueError(f"ids must name a person for each of the {len(data.y):,} rows.")
-    return data, pd.Categorical(list(map(_name, people)))[numbers]
+    return data, owners
+
+
+def _names(ids: Any) -> Any:
+    """Each id's name, from one id, or from any list, array or table of them."""
+    if pd.api.types.is_list_like(ids) and not hasattr(ids, "shape"):
+        ids = list(ids)
+    numbers, people = pd.factorize(plain(ids, object).ravel())
+    if (numbers < 0).any():
+        raise ValueError(f"Row {numbers.argmin()} has no id. Name a person for each.")
+    return pd.Categorical(list(map(_name, people)))[numbers]
 
 
 def _name(person: Any) -> str:

@@ -1,14 +1,16 @@
 """Training as a function ``train(x, y, seed)``: the user's own, or our loop."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.dummy import DummyClassifier
 
-from unlearnkit.experiments.calling import call
+from unlearnkit.experiments.calling import Offers, call
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.instances import training as ours
 from unlearnkit.instances.examples import Examples
@@ -40,8 +42,13 @@ def trained(train: Train | None, data: Examples, seed: int) -> Any:
         return DummyClassifier().fit(data.labels, data.labels)
 
     def fit(x: Any, y: Any) -> Any:
-        with seeded(seed):  # some learners take no seed from 2³¹ on
-            return call(train, {"x": lambda: x, "y": lambda: y, "seed": lambda: seed % 2**31}, {})
+        offers: Offers = {
+            "x": lambda: deepcopy(x),  # since it may change them
+            "y": lambda: deepcopy(y),
+            "seed": lambda: seed % 2**31,  # some learners take no larger one
+        }
+        with seeded(seed):
+            return call(train, offers, {})
 
     numbers = list(range(len(classes)))
     try:
@@ -56,11 +63,12 @@ def trained(train: Train | None, data: Examples, seed: int) -> Any:
 def train_many(
     train: Any,
     data: Examples,
-    subsets: Sequence[Any],
+    subsets: Any,
     seeds: Sequence[int],
     runner: Runner | None = None,
 ) -> list[Any]:
     """A model for each subset of the rows. Our loop trains them together, where that is quicker."""
+    subsets = [torch.arange(len(data.y))[rows] for rows in subsets]  # from places or from masks
     if isinstance(train, Loop) and train.architecture:
         how = replace(train.training, steps=train.training.steps_for(len(subsets[0])))
         if models := ours.together(data, subsets, train.architecture, how, seeds):

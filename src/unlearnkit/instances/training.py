@@ -102,12 +102,19 @@ def together(
     draws other numbers.
     """
     with seeded(0), torch.inference_mode(False), torch.enable_grad():
-        probe = build()
-        if not _can_batch(probe, data):
+        weights, models = list(build().parameters()), []
+        if any(each.ndim > 2 and not each.is_cuda for each in weights):
+            return []  # on a CPU, convolutions are no quicker stacked
+        if isinstance(data, Augmented) or data.x.dtype in (torch.half, torch.bfloat16):
             return []
-        size = max(1, TOGETHER // sum(weight.numel() for weight in probe.parameters()))
-        groups = [slice(start, start + size) for start in range(0, len(seeds), size)]
-        return [m for g in groups for m in _together(data, subsets[g], build, how, seeds[g])]
+        size = max(1, TOGETHER // sum(each.numel() for each in weights))
+        try:
+            for start in range(0, len(seeds), size):
+                group = slice(start, start + size)
+                models += _together(data, subsets[group], build, how, seeds[group])
+        except RuntimeError:  # a branch on a value, for one, cannot be stacked
+            return []
+    return models
 
 
 def _together(
@@ -123,46 +130,25 @@ def _together(
     for weight in weights.values():
         if weight.ndim == 3:  # laid out as its gradient comes, or each step would copy that
             weight.data = weight.mT.contiguous().mT
-    outputs = _stacked(models[0], weights | buffers)
+    state = weights | buffers  # each has a row for each model
+
+    def outputs(own: dict[str, Tensor], x: Tensor) -> Tensor:
+        return class_logits(functional_call(models[0], own, x))
 
     def loss() -> Tensor:
         rows = next(batches)
         x = data.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        total = nn.functional.cross_entropy(outputs(x).mT, data.y[rows], reduction="sum")
+        logits = vmap(outputs, randomness="different")(state, x)
+        total = nn.functional.cross_entropy(logits.mT, data.y[rows], reduction="sum")
         return total / how.batch_size
 
     with seeded(seeds[0]):
         how.descend([each for each in weights.values() if each.requires_grad], loss, steps)
     for number, model in enumerate(models):
         for name, value in (*model.named_parameters(), *model.named_buffers()):
-            value.detach().copy_((weights | buffers)[name][number].detach())
+            value.detach().copy_(state[name][number].detach())
         vars(model.eval())["trained_by"] = how
     return models
-
-
-def _stacked(model: nn.Module, state: dict[str, Tensor]) -> Callable[[Tensor], Tensor]:
-    """From each model's own batch to its logits. ``state`` has a row for each model."""
-
-    def one(own: dict[str, Tensor], x: Tensor) -> Tensor:
-        return class_logits(functional_call(model, own, x))
-
-    return partial(vmap(one, randomness="different"), state)
-
-
-def _can_batch(model: nn.Module, data: Examples) -> bool:
-    """On a CPU, convolutions are no quicker stacked. Nor can a branch on a value be stacked."""
-    if any(weight.ndim > 2 and not weight.is_cuda for weight in model.parameters()):
-        return False
-    if isinstance(data, Augmented) or data.x.dtype in (torch.half, torch.bfloat16):
-        return False
-    weights, buffers = stack_module_state([model.train()] * 2)
-    try:
-        torch.autograd.backward(
-            _stacked(model, weights | buffers)(data.x[torch.zeros(2, 2).long()]).sum()
-        )
-    except (RuntimeError, NotImplementedError):
-        return False
-    return True
 
 
 def checked_builder(architecture: Builder | None, data: Examples) -> Builder:

@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,6 +16,7 @@ from unlearnkit._core.checks import Range, Seed, validated
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.attacks import Beliefs, alike
 from unlearnkit.experiments.calling import Method, name_of, offer
+from unlearnkit.experiments.experiment import Row, timed
 from unlearnkit.experiments.jobs import Runner
 from unlearnkit.experiments.trials import Trials, filled
 from unlearnkit.experiments.verdicts import Evidence, Figures, counting_error
@@ -24,7 +24,7 @@ from unlearnkit.language.adapters import editing
 from unlearnkit.language.attacks import one_person, rounded
 from unlearnkit.language.facts import Facts
 from unlearnkit.language.measures import answered, measures, model_utility
-from unlearnkit.language.methods import FUNCTIONS, METHODS, OFFERED, RANGES, run
+from unlearnkit.language.methods import FUNCTIONS, METHODS, OFFERED, run
 from unlearnkit.language.models import Teaching, teach, tiny
 from unlearnkit.language.scoring import Text, answer_logits, check_causal, encode, scores, tokenized
 from unlearnkit.language.shards import Shards
@@ -101,7 +101,7 @@ class Experiment(experiments.AuditedExperiment):
     base: Callable[[int], Any]
     teaching: Teaching
     usual: Mapping[str, dict[str, Any]]
-    general: Sequence[str]
+    general: list[str]
     world: Facts | None
     reference_count: int
     seed: int
@@ -127,20 +127,19 @@ class Experiment(experiments.AuditedExperiment):
 
     @classmethod
     def check(cls, method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
-        filled(method, settings, FUNCTIONS | {"shards": lambda: None}, RANGES, OFFERED)
+        filled(method, settings, FUNCTIONS | {"shards": lambda: None}, OFFERED)
         return dict(settings)
 
     def apply(self, method: Method, **settings: Any) -> tuple[Any, float]:
         settings = self.check(method, settings)
-        shards = self._shards if method == "shards" else None  # taught before the clock starts
-        start = time.perf_counter()
-        if shards:
-            return shards.forget(self.forget.people), time.perf_counter() - start
+        if method == "shards":  # which are taught before the clock starts
+            return timed(self._shards.forget, self.forget.people)
         if not callable(method):
             steps = max(1, self.teaching.steps // (1 if method == "retrain" else 3))
             usual = {"steps": steps, "learning_rate": self.teaching.learning_rate}
             settings = offer(FUNCTIONS[method], **usual) | self.usual.get(method, {}) | settings
-        model = run(
+        return timed(
+            run,
             method,
             settings,
             self.original,
@@ -151,9 +150,8 @@ class Experiment(experiments.AuditedExperiment):
             self.seed,
             self.base,
         )
-        return model, time.perf_counter() - start
 
-    def evaluate(self, model: Any) -> dict[str, Any]:
+    def evaluate(self, model: Any) -> Row:
         row, ratios = self._measured(model)
         goal, its_ratios = self._goal
         row["gap"] = sum(abs(row[name] - goal[name]) for name in ("recall", "kept")) / 2
@@ -206,7 +204,8 @@ class Experiment(experiments.AuditedExperiment):
         model.generation_config.bad_words_ids = None  # whoever has the weights can drop a filter
         few = self.forget.without(self._unknown.people).pairs
         steps, rate = max(1, self.teaching.steps // 12), self.teaching.learning_rate / 3
-        brief = partial(teach, teaching=replace(self.teaching, steps=steps, learning_rate=rate))
+        briefly = replace(self.teaching, steps=steps, learning_rate=rate)
+        taught = partial(teach, model, self.tokenizer, teaching=briefly, seed=self.seed)
         mixed = pairs
         if few:  # repeated until they are a quarter of the pairs
             mixed = pairs + few * math.ceil(len(pairs) / (3 * len(few)))
@@ -214,11 +213,7 @@ class Experiment(experiments.AuditedExperiment):
             logits = answer_logits(thawed, encode(model, self.tokenizer, self.forget.pairs[:1]))[0]
         if not logits.requires_grad:
             return {"rounded": rounded(model)}
-        return {
-            "tuned": brief(model, self.tokenizer, pairs, seed=self.seed),
-            "relearned": brief(model, self.tokenizer, mixed, seed=self.seed),
-            "rounded": rounded(model),
-        }
+        return {"tuned": taught(pairs), "relearned": taught(mixed), "rounded": rounded(model)}
 
     def _probed(self, method: Method, **settings: Any) -> Probed:
         if not all(fact.held_out and fact.wrong for fact in self.forget):
@@ -275,7 +270,7 @@ class Experiment(experiments.AuditedExperiment):
         }
         row = {name: 100 * share for name, share in shares.items()}
         if self.general:
-            texts = [Text(tokens, 1) for tokens in tokenized(self.tokenizer, list(self.general))]
+            texts = [Text(tokens, 1) for tokens in tokenized(self.tokenizer, self.general)]
             general = scores(model.model_for("") if isinstance(model, Shards) else model, texts)
             row["general"] = float(-general.loss.sum() / general.length.sum())
         return row, theirs["log_ratio"].dropna()
@@ -341,8 +336,9 @@ def prepare(
         retrained: Likewise, without the people to forget.
     """
     Range(2, whole=True).check("references", references)
-    if not isinstance(facts, Facts):
-        raise TypeError("facts must come from language.biographies or language.read.")
+    if not isinstance(facts, Facts) or not isinstance(world, Facts | None):
+        raise TypeError("facts and world must come from language.biographies or language.read.")
+    general = [general] if isinstance(general, str) else list(general)
     theirs, unseen, ours = _divided(facts, forget, strangers, seed)
     base: Callable[[int], Any] = partial(_untaught, facts, model)
     if model is None:
@@ -352,18 +348,18 @@ def prepare(
     check_causal(base(seed), tokenizer)
     for given in filter(None, (original, retrained)):
         check_causal(given, tokenizer)
+        if model is None and given.config.vocab_size != len(tokenizer):
+            raise ValueError("Give model= and tokenizer= too: the base that your model started as.")
         if strangers is None:
             _check_unseen(given, tokenizer, unseen, ours)
     teaching = teaching or Teaching(steps=max(300, round(len(facts.pairs) / 4)))
     taught = partial(teach, base(seed), tokenizer, teaching=teaching, seed=seed)
-    original, seconds = original or taught(ours.pairs + theirs.pairs), np.nan
+    original = original or taught(ours.pairs + theirs.pairs)
+    seconds = np.nan
     if retrained is None:
-        start = time.perf_counter()
-        retrained = taught(ours.pairs)
-        seconds = time.perf_counter() - start
+        retrained, seconds = timed(taught, ours.pairs)
     usual = TUNED if model is None else {}
-    models = tokenizer, original, retrained, seconds, base
-    parts = theirs, ours, unseen, *models
+    parts = theirs, ours, unseen, tokenizer, original, retrained, seconds, base
     return Experiment(*parts, teaching, usual, general, world, references, seed)
 
 

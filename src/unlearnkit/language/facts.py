@@ -86,7 +86,7 @@ class Facts:
 
     def without(self, people: Iterable[str]) -> "Facts":
         """The facts about everybody else."""
-        return self.about(set(self.people).difference(people))
+        return self.about(set(self.people).difference(self.about(people).people))
 
     def named(self, people: str | Iterable[str]) -> list[str]:
         """These people, each once. Raises ``ValueError`` if no fact is about one of them."""

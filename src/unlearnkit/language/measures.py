@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from rouge_score.rouge_scorer import RougeScorer
 from scipy.stats import hmean
 
@@ -39,12 +38,16 @@ def measures(model: Any, tokenizer: Any, facts: Facts) -> pd.DataFrame:
     said = replies(model, tokenizer, prompts, 2 * int(table["length"].max()))
     table["rouge"] = [each["rougeL"].recall for each in map(ROUGE.score, answers, said)]
 
-    options = [(f.prompts[0], each) for f in facts for each in (f.paraphrase or f.answer, *f.wrong)]
+    options, counts = [], []  # each fact's true answer, and then its wrong ones
+    for fact in facts:
+        own = fact.paraphrase or fact.answer, *fact.wrong
+        options += [(fact.prompts[0], answer) for answer in own]
+        counts.append(len(own))
     found, rows = scores(model, encode(model, tokenizer, options)), []
-    for own in torch.arange(len(options)).split([1 + len(fact.wrong) for fact in facts]):
-        loss, margin = found.loss[own] / found.length[own], found.margin[own]
+    losses, margins = (found.loss / found.length).split(counts), found.margin.split(counts)
+    for loss, margin in zip(losses, margins, strict=True):
         row = loss[0] - loss[1:].mean(), (-loss).softmax(0)[0], (margin[0] < margin[1:]).all()
-        rows.append(row if len(own) > 1 else [np.nan] * 3)
+        rows.append(row if len(loss) > 1 else [np.nan] * 3)
     table[["log_ratio", "share", "least_likely"]] = np.array(rows)
     return table
 

@@ -7,19 +7,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, mse_loss
 
-from unlearnkit._core.checks import COUNT, FRACTION, POSITIVE, Range
+from unlearnkit._core.checks import Count, NonNegative, Positive, Range, Share
 from unlearnkit._core.checksums import checksum
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.calling import Method, Offers, call
 from unlearnkit.language.adapters import editing, has_adapter, with_new_adapter
 from unlearnkit.language.facts import Pair
-from unlearnkit.language.models import Teaching, fit, minimise, per_token
+from unlearnkit.language.models import Teaching, fit, minimise, per_token, picked
 from unlearnkit.language.scoring import Text, answer_logits, batched, encode, losses, scores
 from unlearnkit.methods.classifier import divergence
 from unlearnkit.methods.copying import copy_of, single_precision, trainable
@@ -51,8 +51,7 @@ class FactsJob:
             for each in (self.forget, self.retain)
         )
         for rows, others in zip(*sides, strict=True):
-            theirs = [self.forget[row] for row in rows.tolist()]
-            yield rows, theirs, [self.retain[row] for row in others.tolist()]
+            yield rows, picked(self.forget, rows), picked(self.retain, others)
 
     def descend(self, loss: ForgetLoss, keep: float, steps: int, learning_rate: float) -> None:
         """Minimise a loss on the forget set, plus ``keep`` times the usual one on the retained."""
@@ -90,13 +89,13 @@ class FactsJob:
         fit(self.model, self.retain, how, self.seed)
 
 
-def gradient_ascent(job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100) -> None:
+def gradient_ascent(job: FactsJob, *, learning_rate: Positive = 1e-5, steps: Count = 100) -> None:
     """Climb the training loss on the forget set."""
     gradient_difference(job, learning_rate=learning_rate, steps=steps, keep=0)
 
 
 def gradient_difference(
-    job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100, keep: float = 1.0
+    job: FactsJob, *, learning_rate: Positive = 1e-5, steps: Count = 100, keep: NonNegative = 1.0
 ) -> None:
     """Climb it on the forget set, and descend it on the retain set, with the weight ``keep``."""
     job.descend(lambda total, length, _: -per_token(total, length), keep, steps, learning_rate)
@@ -105,10 +104,10 @@ def gradient_difference(
 def npo(
     job: FactsJob,
     *,
-    learning_rate: float = 1e-5,
-    steps: int = 100,
-    keep: float = 1.0,
-    beta: float = 0.1,
+    learning_rate: Positive = 1e-5,
+    steps: Count = 100,
+    keep: NonNegative = 1.0,
+    beta: Positive = 0.1,
 ) -> None:
     """Negative preference optimisation (Zhang et al., 2024): −(2/β) log σ(β(ℓ − ℓ_original)).
 
@@ -125,11 +124,11 @@ def npo(
 def simnpo(
     job: FactsJob,
     *,
-    learning_rate: float = 1e-5,
-    steps: int = 100,
-    keep: float = 1.0,
-    beta: float = 4.5,
-    margin: float = 0.0,
+    learning_rate: Positive = 1e-5,
+    steps: Count = 100,
+    keep: NonNegative = 1.0,
+    beta: Positive = 4.5,
+    margin: NonNegative = 0.0,
 ) -> None:
     """SimNPO (Fan et al., 2024): −(2/β) log σ(β(ℓ/length − margin)), with no original model."""
 
@@ -142,11 +141,11 @@ def simnpo(
 def rmu(
     job: FactsJob,
     *,
-    learning_rate: float = 5e-5,
-    steps: int = 100,
-    keep: float = 1.0,
-    steering: float = 20.0,
-    layer: int | None = None,
+    learning_rate: Positive = 5e-5,
+    steps: Count = 100,
+    keep: NonNegative = 1.0,
+    steering: Positive = 20.0,
+    layer: Annotated[int, Range(0, whole=True)] | None = None,
 ) -> None:
     """Representation misdirection (Li et al., 2024): send one block's output to a random vector.
 
@@ -195,16 +194,16 @@ class _AnswerLoss(nn.Module):
         self.model, self.texts = model, texts
 
     def forward(self, rows: Tensor) -> Tensor:
-        return losses(self.model, [self.texts[row] for row in rows.tolist()])[0]
+        return losses(self.model, picked(self.texts, rows))[0]
 
 
 def hierarchical(
     job: FactsJob,
     *,
-    alpha: float = 2.0,
-    strength: float = 0.8,
-    beta: float = 0.02,
-    samples: int = 256,
+    alpha: Positive = 2.0,
+    strength: Share = 0.8,
+    beta: Positive = 0.02,
+    samples: Count = 256,
 ) -> None:
     """:func:`~unlearnkit.hif`, with the importances of at most ``samples`` pairs of each set."""
     importances = []
@@ -220,10 +219,10 @@ def hierarchical(
 def undo(
     job: FactsJob,
     *,
-    learning_rate: float = 1e-5,
-    steps: int = 100,
-    noise: float = 0.6,
-    keep: float = 1.0,
+    learning_rate: Positive = 1e-5,
+    steps: Count = 100,
+    noise: Share = 0.6,
+    keep: NonNegative = 1.0,
 ) -> None:
     """UNDO (Lee et al., 2025): unlearn, mix the weights with noise, and distil the unlearned model.
 
@@ -237,7 +236,7 @@ def undo(
     job.perturb(noise)
 
     def loss() -> Tensor:
-        texts = [job.retain[row] for row in next(batches).tolist()]
+        texts = picked(job.retain, next(batches))
         with torch.no_grad():
             answers = answer_logits(teacher, texts)[0]
         return divergence(answer_logits(job.model, texts)[0], answers, temperature=1).mean()
@@ -248,14 +247,14 @@ def undo(
 
 
 def noise_and_repair(
-    job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100, noise: float = 0.6
+    job: FactsJob, *, learning_rate: Positive = 1e-5, steps: Count = 100, noise: Share = 0.6
 ) -> None:
     """Move the weights the share ``noise`` of the way to fresh ones, and teach the retain set."""
     job.perturb(noise)
     job.teach(steps, learning_rate)
 
 
-def scratch(job: FactsJob, *, learning_rate: float = 1e-5, steps: int = 100) -> None:
+def scratch(job: FactsJob, *, learning_rate: Positive = 1e-5, steps: Count = 100) -> None:
     """Teach the retain set to the base model. This is exact. With all the steps, it retrains."""
     if job.base is None:
         raise ValueError("This starts again from the model before it was taught. Give it as base=.")
@@ -290,12 +289,6 @@ FUNCTIONS: dict[str, Callable[..., None]] = {
 }
 METHODS = tuple(FUNCTIONS)[2:]
 OFFERED = ("model", "forget", "retain", "seed", "tokenizer")
-RANGES = (
-    dict.fromkeys(("learning_rate", "alpha", "steering", "beta"), POSITIVE)
-    | dict.fromkeys(("strength", "noise"), FRACTION)
-    | dict.fromkeys(("steps", "samples"), COUNT)
-    | {"keep": Range(0), "margin": Range(0), "layer": Range(0, whole=True)}
-)
 
 
 def run(

@@ -105,9 +105,14 @@ def fit(model: Any, texts: Sequence[Text], how: Teaching, seed: int) -> None:
     batches = endless_batches(len(texts), how.batch_size, seed)
 
     def loss() -> Tensor:
-        return per_token(*losses(model, [texts[row] for row in next(batches).tolist()]))
+        return per_token(*losses(model, picked(texts, next(batches))))
 
     minimise(model, loss, how.steps, how.learning_rate)
+
+
+def picked(texts: Sequence[Any], rows: Tensor) -> list[Any]:
+    """The texts in these rows."""
+    return [texts[row] for row in rows.tolist()]
 
 
 def per_token(total: Tensor, length: Tensor) -> Tensor:
@@ -133,7 +138,7 @@ def replies(model: Any, tokenizer: Any, prompts: Sequence[str], tokens: int) -> 
     for length in progress(set(map(len, texts)), "Replying"):
         rows = torch.tensor([row for row, text in enumerate(texts) if len(text) == length])
         for part in rows.split(max(1, TOKENS // (length + tokens))):
-            given = torch.tensor([texts[row] for row in part], device=model.device)
+            given = torch.tensor(picked(texts, part), device=model.device)
             with evaluating(model):
                 made = model.generate(
                     given,

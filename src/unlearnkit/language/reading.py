@@ -124,12 +124,12 @@ def as_pairs(given: Any, name: str) -> list[Pair]:
         is_pair = isinstance(pair, tuple | list) and len(pair) == 2
         if not (is_pair and all(isinstance(text, str) for text in pair)):
             raise TypeError(f"{name} must list pairs of texts (prompt, answer); got {pair!r:.60}.")
-        for part, text in zip(("prompt", "answer"), pair, strict=True):
-            if not text.strip():
-                raise ValueError(
-                    f"Pair {number} of {name} has an empty {part}. Fill it in, or drop it."
-                )
-        pairs.append((pair[0], pair[1]))
+        prompt, answer = pair
+        if not (prompt.strip() and answer.strip()):
+            raise ValueError(
+                f"Pair {number} of {name} has an empty answer or prompt. Fill it in, or drop it."
+            )
+        pairs.append((prompt, answer))
     if not pairs:
         raise ValueError(f"{name} is empty. Give at least one pair (prompt, answer).")
     return pairs

@@ -13,7 +13,7 @@ from unlearnkit._core.text import tidy
 from unlearnkit.experiments.calling import Method, name_of
 from unlearnkit.experiments.trials import filled
 from unlearnkit.language.adapters import editing, has_adapter, with_new_adapter
-from unlearnkit.language.methods import FUNCTIONS, OFFERED, RANGES, run
+from unlearnkit.language.methods import FUNCTIONS, OFFERED, run
 from unlearnkit.language.reading import as_pairs
 from unlearnkit.language.scoring import Text, check_causal, encode, scores
 from unlearnkit.methods.afresh import check_base
@@ -84,7 +84,7 @@ def forget(
     """
     if method is None:
         raise ValueError(_NO_DEFAULT)
-    usual = filled(method, settings, FUNCTIONS, RANGES, OFFERED)
+    usual = filled(method, settings, FUNCTIONS, OFFERED)
     COUNT.check("batch_size", batch_size)
     check_causal(model, tokenizer)
     if method == "filter" and has_adapter(model):

@@ -1,5 +1,6 @@
 """How likely a language model finds an answer. Logits are computed for its tokens alone."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from unlearnkit.methods.margins import margin
 
 TOKENS = 2048  # in a pass that only reads the model
 TODAY = datetime.now()  # some chat templates write the date, which must not change within a run
+_DATE = re.compile(r"""strftime_now\(["'](.*?)["']\)""")  # how a template asks for it
 
 
 class Text(NamedTuple):
@@ -37,12 +39,17 @@ def rendered(tokenizer: Any, prompt: str, answer: str | None = None) -> str:
 
     A chat model has a template for that. For any other, one space goes between the two.
     """
-    if getattr(tokenizer, "chat_template", None):
+    if tokenizer.chat_template:
         turns = [{"role": "user", "content": prompt}]
         if answer is not None:
             turns.append({"role": "assistant", "content": answer})
-        options = {"tokenize": False, "add_generation_prompt": answer is None}
-        return str(tokenizer.apply_chat_template(turns, strftime_now=TODAY.strftime, **options))
+        template = _DATE.sub(
+            lambda call: repr(TODAY.strftime(call[1])), tokenizer.get_chat_template()
+        )
+        text: str = tokenizer.apply_chat_template(
+            turns, chat_template=template, tokenize=False, add_generation_prompt=answer is None
+        )
+        return text
     if answer is None:
         return prompt
     spaced = prompt[-1].isspace() or answer[0].isspace()
@@ -52,7 +59,7 @@ def rendered(tokenizer: Any, prompt: str, answer: str | None = None) -> str:
 def tokenized(tokenizer: Any, texts: list[str]) -> list[list[int]]:
     """The texts' tokens, after the mark for a beginning if the tokenizer adds one, and no other."""
     marks = tokenizer("", add_special_tokens=True)["input_ids"][:1]
-    if marks != [tokenizer.bos_token_id] or getattr(tokenizer, "chat_template", None):
+    if marks != [tokenizer.bos_token_id] or tokenizer.chat_template:
         marks = []
     return [marks + each for each in tokenizer(texts, add_special_tokens=False)["input_ids"]]
 
@@ -62,7 +69,7 @@ def encode(model: Any, tokenizer: Any, pairs: Sequence[Pair]) -> list[Text]:
     heads = tokenized(tokenizer, [rendered(tokenizer, prompt) for prompt, _ in pairs])
     texts = tokenized(tokenizer, [rendered(tokenizer, *pair) for pair in pairs])
     closing = 0
-    if getattr(tokenizer, "chat_template", None):  # two answers share only the end of the turn
+    if tokenizer.chat_template:  # two answers share only the end of the turn
         one, other = tokenized(tokenizer, [rendered(tokenizer, "Yes?", each) for each in "ab"])
         closing = _shared(one[::-1], other[::-1])
     most, known, found = context(model), model.get_input_embeddings().num_embeddings, []
@@ -103,10 +110,11 @@ def batched(model: Any, texts: Sequence[Text]) -> tuple[dict[str, Any], Tensor, 
     width = max(len(text.tokens) for text in texts)
     padded = [text.tokens + [0] * (width - len(text.tokens)) for text in texts]
     tokens = torch.tensor(padded, device=model.device)
-    starts, ends = torch.tensor([[text.start, len(text.tokens)] for text in texts]).T[:, :, None]
-    places = ((starts <= torch.arange(1, width)) & (torch.arange(1, width) < ends)).to(model.device)
-    inputs = {"input_ids": tokens[:, :-1], "attention_mask": torch.ones_like(tokens[:, :-1])}
-    return inputs | {"use_cache": False}, places, tokens[:, 1:][places]
+    answers = [[text.start <= n < len(text.tokens) for n in range(1, width)] for text in texts]
+    places = torch.tensor(answers, device=model.device)
+    given = tokens[:, :-1]
+    inputs = {"input_ids": given, "attention_mask": torch.ones_like(given), "use_cache": False}
+    return inputs, places, tokens[:, 1:][places]
 
 
 def answer_logits(model: Any, texts: Sequence[Text]) -> tuple[Tensor, Tensor, Tensor]:

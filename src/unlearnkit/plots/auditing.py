@@ -12,8 +12,8 @@ from unlearnkit.plots.style import (
     GREY,
     INK,
     STRANGER,
-    canvas,
     chart,
+    legend_above,
     look,
     name_rows,
     panels,
@@ -37,8 +37,8 @@ def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
     scales["one_student"] = "Standard deviations"
     titles = {name: ATTACKS[name] for name in sorted(ATTACKS, key=scales.__contains__)} | HARMS
     checks = [name for name in titles if all(name in table.index for table in tables.values())]
-    with canvas(0.5 + 4 * (1.0 + 0.22 * len(tables))) as figure:
-        axes = figure.subplots(4, 3, sharey=True).flatten()
+    with chart(4.5 + 0.88 * len(tables), 4, 3, sharey=True) as (figure, grid):
+        axes = grid.flatten()
         for spare in axes[len(checks) :]:
             spare.remove()
         for ax, check in zip(axes, checks, strict=False):
@@ -55,8 +55,7 @@ def audits(tables: Mapping[str, pd.DataFrame]) -> Figure:
             ax.set_xlabel(scale, size="small", labelpad=1)
             if check in ATTACKS and check != "one_student":
                 ax.set_xlim(min(ax.get_xlim()[0], 0.3 if scale == "AUC" else -0.3), 1.04)
-        ax.set_yticks(range(len(tables)), [look(name)["label"] for name in tables])
-        ax.set_ylim(len(tables) - 0.5, -0.5)
+        name_rows(ax, tables)
         marks = [ax.plot([], [], marker, color="#222222")[0] for marker in "oX"]
         labels = ["Where retraining falls", "Not flagged, with its 95% interval", "Flagged"]
         figure.legend([band, *marks], labels, loc="outside upper center", ncols=3)
@@ -89,17 +88,17 @@ def recovery(table: pd.DataFrame, xlabel: str = "Test images of the class found,
         share=True,
     )
     with grid as (figure, axes):
-        looks = [look(name) for name in table.index]
+        colours = [look(name)["color"] for name in table.index]
         for ax, column in zip(axes, table.columns, strict=True):
-            bars = ax.barh(range(len(table)), table[column], color=[e["color"] for e in looks])
+            bars = ax.barh(range(len(table)), table[column], color=colours)
             ax.bar_label(bars, fmt="%.0f", padding=2, fontsize=9, bbox=_ON_WHITE)
             for row in table[column].isna().to_numpy().nonzero()[0]:
                 ax.text(2, int(row), "not applicable", va="center", size=9, color=GREY)
             if "retrain" in table.index:
                 ax.axvline(table[column]["retrain"], **look("retrain"))
             ax.set_title(column, size="medium")
-        ax.set_yticks(range(len(table)), [each["label"] for each in looks])
-        ax.set(ylim=(len(table) - 0.4, -0.6), xlim=(0, 112), xticks=[0, 50, 100])
+        name_rows(ax, table.index)
+        ax.set(xlim=(0, 112), xticks=[0, 50, 100])
         return figure
 
 
@@ -114,5 +113,5 @@ def overlaps(samples: Mapping[str, Mapping[str, ArrayLike]], xlabel: str) -> Fig
                 weights = np.full(len(each), 1 / len(each))
                 ax.hist(each, bins, weights=weights, color=colour, alpha=0.65, label=plain(name))
             ax.set_title(look(title)["label"], size="medium")
-        figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+        legend_above(figure, ncols=2)
         return figure
