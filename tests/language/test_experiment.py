@@ -169,8 +169,8 @@ def test_replies_in_batches_are_those_given_one_by_one(run):
 
 
 def test_model_utility_is_open_unlearnings(run):
-    (model, _), parts = run.apply("ga", learning_rate=1e-3), []  # enough to do some harm
-    kept, world = run.retain, run.forget.about(run.forget.people[:4])
+    model, kept, parts = run.retrained, run.retain, []
+    world = FACTS.about(run.forget.people[:4] + kept.people[:4])  # of which it knows a half
     for facts in (kept, world):
         rows = []
         for fact in facts:
