@@ -16,7 +16,7 @@ from unlearnkit import instances
 from unlearnkit._core.progress import progress
 from unlearnkit.experiments.calling import name_of
 
-SEEDS = range(2, 10)
+SEEDS = range(2, 8)
 
 
 def likeness(one: nn.Module, other: nn.Module) -> float:
@@ -34,7 +34,7 @@ def trial(data: instances.Examples, seed: int) -> list[dict[str, object]]:
     ]
     rows = []
     for method, settings in tuned("network"):
-        if method not in ("scratch", "noise-repair", keep_early):
+        if method not in ("fine-tune", "neggrad+", "noise-repair", "scratch", keep_early):
             continue
         for true in (0, 1):
             secret = 1000 + 2 * seed + true

@@ -70,7 +70,7 @@ def validated(function: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(signature(function).parameters, args, strict=False)) | kwargs
         for name, value in given.items():
-            _check_type(name, value, function.__annotations__.get(name))
+            check_type(name, value, function.__annotations__.get(name))
         return function(*args, **kwargs)
 
     return cast(Function, call)
@@ -79,10 +79,10 @@ def validated(function: Function) -> Function:
 def check_fields(settings: Any) -> None:
     """The same check, for the fields of a dataclass."""
     for field in fields(settings):
-        _check_type(field.name, getattr(settings, field.name), field.type)
+        check_type(field.name, getattr(settings, field.name), field.type)
 
 
-def _check_type(name: str, value: Any, annotation: Any) -> None:
+def check_type(name: str, value: Any, annotation: Any) -> None:
     """Only flags and ranges are checked. ``Count | None`` lets ``None`` pass."""
     if annotation is bool:
         check_flag(name, value)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from unlearnkit._core.checks import _check_type, check_choice
+from unlearnkit._core.checks import check_choice, check_type
 from unlearnkit._core.checksums import Fingerprints
 from unlearnkit.experiments.calling import Method, asked_for, name_of
 
@@ -98,7 +98,7 @@ def filled(
         raise ValueError(f"{method} has no settings. Leave out {', '.join(settings)}.")
     for name, value in settings.items():
         check_choice(f"setting of {method}", name, defaults)
-        _check_type(name, value, functions[method].__annotations__[name])
+        check_type(name, value, functions[method].__annotations__[name])
     return defaults | dict(settings)
 
 
