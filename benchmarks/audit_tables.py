@@ -129,7 +129,9 @@ def judged(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def classes() -> None:
-    runs = judged(stored("audit-class-runs"))
+    tuned = stored("sealed-runs")
+    tuned["method"] += ", sealed, tuned for that on " + tuned["tuned_on"] + "s"
+    runs = judged(pd.concat([stored("audit-class-runs"), tuned]))
     first = runs.query("seed == 0").set_index(["label", "method"])
     save("audit-class-found", _whole(labelled(first[["ta", *CHECKS]])), digits=1)
 
@@ -138,7 +140,10 @@ def classes() -> None:
     table = first.loc["automobile", ["ta", "as_is", "weights", "relearn_1", "blind", "verdict"]]
     table["weights"] = table["weights"].round().astype(int)
     table.loc["retrain", ["blind", "verdict"]] = "–"
-    save("audit-class-verdicts", _whole(labelled(table)).rename(columns=titles), digits=1)
+    is_sealed = table.index.str.contains("sealed")
+    save("audit-class-verdicts", _whole(labelled(table[~is_sealed])).rename(columns=titles), 1)
+    table = table[is_sealed | table.index.isin(["retrain", "regrow"])].drop(columns="as_is")
+    save("audit-class-sealed", _whole(labelled(table)).rename(columns=titles), digits=1)
 
     regrown = runs[runs["method"].str.startswith("regrow")]
     cases = regrown.groupby(["network", "label", "method"], sort=False)
@@ -151,10 +156,10 @@ def classes() -> None:
             "Verdict, all attacks": cases["verdict"].agg(", ".join),
         }
     )
-    table = labelled(table).rename(columns={"network": "Network", "Model": "Lessons"})
-    lessons = {"Regrown": "Stand-ins", "Regrown, with retain data": "Real"}
+    table = labelled(table).rename(columns={"network": "Network", "Model": "Distillation set"})
+    kinds = {"Regrown": "Synthetic", "Regrown, with retain data": "Real"}
     table["Network"] = "ResNet-" + table["Network"].str[6:8]
-    save("audit-class-targets", table.replace({"Lessons": lessons}))
+    save("audit-class-targets", table.replace({"Distillation set": kinds}))
 
     rows = []
     for label, case in stored("audit-class-null-runs").groupby("label", sort=False):
@@ -168,6 +173,26 @@ def classes() -> None:
     trials = stored("regrow-trials-runs").set_index(["label", "method"])
     shown = ["ta", "top_direction", "threshold", "probe", "deep_probe", "relearn_1", "relearn_25"]
     save("regrow-trials", _whole(labelled(trials[shown])), digits=1)
+
+
+def sealed_search() -> None:
+    """Each ladder of rates in one row, with the setting that was attacked."""
+    runs, rows = stored("sealed-search"), []
+    for key, ladder in runs.groupby(["method", "label", "train_mode", "epochs"], sort=False):
+        method, label, moving, epochs = key
+        attacked, rates = ladder.dropna().iloc[0], ladder["learning_rate"]
+        rows.append(
+            {
+                "Method": class_label(method),
+                "Class": label,
+                "Epochs": f"{epochs}, moving" if moving else epochs,
+                "Rates tried": f"{rates.min():g} to {rates.max():g}",
+                "Rate attacked": f"{attacked['learning_rate']:g}",
+                "Points lost": attacked["lost"],
+                "Leak ↓": attacked["leak"],
+            }
+        )
+    save("sealed-tuning", pd.DataFrame(rows), digits=1)
 
 
 def _whole(table: pd.DataFrame) -> pd.DataFrame:
@@ -214,4 +239,5 @@ if __name__ == "__main__":
     students()
     costs()
     classes()
+    sealed_search()
     headline()

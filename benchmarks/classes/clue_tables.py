@@ -11,7 +11,7 @@ from benchmarks.classes.tuning import best, settings_of
 from benchmarks.records import RESULTS, class_label, save
 from unlearnkit import vision
 from unlearnkit.plots.style import GREY
-from unlearnkit.vision.metrics import outcome
+from unlearnkit.vision.metrics import MEASURES, outcome
 
 HEADINGS = {"ua": "UA ↓", "ra": "RA ↑", "ta": "TA ↑", "mia": "MIA ↑", "gap": "Gap ↓"}
 PAPERS_RECIPES = ("clue-text", "clue-listing", "clue-code")
@@ -84,6 +84,29 @@ def contest(network: str, dataset: str) -> None:
     save(f"{network}-{dataset}-gaps", table)
 
 
+def whole_class() -> None:
+    """The authors' recipe on a long-trained network, beside the paper's own rows."""
+    rows = []
+    for label, runs in stored("clue-whole-class-runs").groupby("label", sort=False):
+        paper = supplement("resnet20", "cifar10", label)
+        retrained = paper["retrain", ""]
+        original = {name: runs[f"{name}_before"].iloc[0] for name in MEASURES}
+        models = {"Original": original | {"gap": vision.gap(original, retrained)}}
+        for run in runs.to_dict("records"):
+            models[f"CLUE, learning rate {run['rate']:g}"] = run
+        models["The paper's CLUE"] = paper["clue", ""]
+        models["The paper's retrained model"] = retrained
+        title = NAMES["cifar10"][CLASSES["cifar10"].index(label)]
+        for model, scores in models.items():
+            figures = {heading: scores[name] for name, heading in HEADINGS.items()}
+            rows.append({"Class": title, "Model": model} | figures)
+    table = pd.DataFrame(rows)
+    save("clue-whole-class", table, digits=1)
+
+    gaps = table.pivot_table("Gap ↓", "Model", "Class", sort=False).dropna()
+    save("clue-whole-class-gaps", gaps.drop("The paper's retrained model").reset_index(), digits=1)
+
+
 def tuning() -> None:
     """Each winner's epochs and rate. * marks one that is still at an end of its grid."""
     table: dict[str, dict[str, str]] = {}
@@ -139,6 +162,7 @@ def main() -> None:
     for network in NETWORKS:
         for dataset in CLASSES:
             contest(network, dataset)
+    whole_class()
     tuning()
     sweeps()
 
