@@ -66,6 +66,7 @@ results-audit: $(READY)  ## remake the audits of a student and of a class
 	$(BIN)/python -m benchmarks.students.audit_students
 	$(BIN)/python -m benchmarks.classes.tune_regrow
 	$(BIN)/python -m benchmarks.classes.audit_classes
+	$(BIN)/python -m benchmarks.classes.sealed_rivals
 	$(BIN)/python -m benchmarks.classes.deep_network
 	$(BIN)/python -m benchmarks.audit_rates
 	$(BIN)/python -m benchmarks.audit_tables
@@ -78,6 +79,7 @@ peers: $(READY)
 
 results-clue: $(READY)  ## remake CLUE's, from the shipped models and a download of ViT-Base
 	$(BIN)/python -m benchmarks.classes.clue_study
+	$(BIN)/python -m benchmarks.classes.clue_whole_class
 	$(BIN)/python -m benchmarks.classes.clue_ablation
 	$(BIN)/python -m benchmarks.classes.clue_sweeps
 	$(BIN)/python -m benchmarks.classes.clue_vit
@@ -87,11 +89,8 @@ results-clue: $(READY)  ## remake CLUE's, from the shipped models and a download
 	$(BIN)/python -m benchmarks.classes.clue_tables
 
 results-edge: $(READY)  ## measure this machine, which should be otherwise idle
-	$(BIN)/python -m benchmarks.edge.edge_speed
 	$(BIN)/python -m benchmarks.edge.edge_cost
 	$(BIN)/python -m benchmarks.edge.edge_export
-	$(BIN)/python -m benchmarks.edge.foreign_models
-	$(BIN)/python -m benchmarks.edge.foreign_regrown
 
 results-examples: $(READY)  ## tune and audit the ways to forget single examples
 	$(BIN)/python -m benchmarks.instances.contest features

@@ -1,4 +1,4 @@
-"""The decision boundary, the features and the attention maps, and a ViT run with nothing frozen."""
+"""The ViT's attention maps, and one run with nothing frozen."""
 
 import copy
 from dataclasses import replace
@@ -7,10 +7,9 @@ import pandas as pd
 import torch
 from torch import nn
 
-from benchmarks.classes.clue_study import ResNets
 from benchmarks.classes.clue_tables import save_figure
 from benchmarks.classes.clue_vit import OURS, TEXT, ViTs
-from benchmarks.classes.contest import TUNING_CLASS, Arena, winners
+from benchmarks.classes.contest import FORGET, TUNING_CLASS, winners
 from benchmarks.classes.last_block import noise_once
 from benchmarks.records import save, save_provenance
 from unlearnkit import RECIPES, plots, vision
@@ -22,42 +21,22 @@ from unlearnkit.plots.style import look
 IMAGES, BATCH, SAMPLE = 40, 10, 150  # of the run with nothing frozen
 
 
-def boundary(arena: Arena, label: int, methods: list[str]) -> dict[str, nn.Module]:
-    """Draw where the changed answers lie, and return the models."""
-    request, settings = arena.data.forget_set(label, 100), winners(arena.name)
-    models = {"retrain": arena.model((label,))}
-    models |= {m: arena.forget(m, arena.model(), *request, **settings[m]) for m in methods}
-    retained = arena.data.test[~arena.data.test.among([label])].sample(2000)
-    changes = vision.label_changes(arena.model(), models, retained)
-    save(f"{arena.name}-boundary", changes, digits=2)
-    source = f"CIFAR-10 test images, forgetting {arena.data.classes[label]}"
-    save_figure(f"{arena.name}-boundary", plots.label_changes(changes), source)
-    return {"original": arena.model()} | models
-
-
-def feature_maps(data: vision.ImageData, models: dict[str, nn.Module]) -> None:
-    some, names = data.test.sample(1000), ("original", TEXT, "drift", "retrain")
-    features = {name: vision.features(models[name], some.images) for name in names}
-    figure = plots.feature_maps(features, some.among([0]))
-    save_figure("clue-tsne", figure, "CIFAR-10 test images, forgetting airplane")
-
-
-def attention(data: vision.ImageData, models: dict[str, nn.Module]) -> None:
+def attention(arena: ViTs) -> None:
     """The first test images of the classes in the supplement's table 15."""
-    rows = [
-        data.test.among([label]).nonzero()[:n, 0] for label, n in ((2, 3), (7, 1), (8, 1), (9, 1))
-    ]
-    some, wholes = (
-        data.test[torch.cat(rows)],
-        {k: models[k].whole() for k in ("original", TEXT, OURS)},
-    )
-    titles = [data.classes[label] for label in some.labels]
-    for name, labels in (("clue-attention", None), ("clue-attention-gradient", some.labels)):
-        maps = {
-            look(k)["label"]: vision.attention_rollout(m, some.images, labels)
-            for k, m in wholes.items()
-        }
-        save_figure(name, plots.attention(some.images, titles, maps), "CIFAR-10 test images")
+    data, settings = arena.data, winners(arena.name)
+    request = data.forget_set(TUNING_CLASS, FORGET)
+    models = {"original": arena.model()}
+    for method in (TEXT, OURS):
+        models[method] = arena.forget(method, arena.model(), *request, **settings[method])
+    counts = {2: 3, 7: 1, 8: 1, 9: 1}
+    rows = [data.test.among([label]).nonzero()[:count, 0] for label, count in counts.items()]
+    some = data.test[torch.cat(rows)]
+    maps = {
+        look(name)["label"]: vision.attention_rollout(model.whole(), some.images, some.labels)
+        for name, model in models.items()
+    }
+    figure = plots.attention(some.images, [data.classes[label] for label in some.labels], maps)
+    save_figure("clue-attention-gradient", figure, "CIFAR-10 test images")
 
 
 def until_forgotten(arena: ViTs, student: nn.Module) -> dict:
@@ -113,9 +92,8 @@ def unfrozen(arena: ViTs) -> None:
 
 
 def main() -> None:
-    resnets, vits = ResNets("cifar10"), ViTs("cifar10")
-    feature_maps(resnets.data, boundary(resnets, 0, [OURS, TEXT, "clue-listing", "drift", "mask"]))
-    attention(vits.data, boundary(vits, TUNING_CLASS, [OURS, TEXT, "mask"]))
+    vits = ViTs("cifar10")
+    attention(vits)
     unfrozen(vits)
     save_provenance("clue-figures", "CIFAR-10", [0], also=["transformers"])
 

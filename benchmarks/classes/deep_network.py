@@ -32,7 +32,7 @@ def request(label: str, lessons: str) -> Rows:
     )
     row = {
         "Class": label,
-        "Lessons": lessons,
+        "Distillation set": lessons,
         "Served": "yes" if outcome.forgotten and outcome.damage.points <= 5 else "no",
         "Found before": round(100 * before),
         "Found after": round(100 * after),
@@ -45,7 +45,7 @@ def request(label: str, lessons: str) -> Rows:
 
 def main() -> None:
     torch.set_num_threads(1)
-    cells = [{"label": a, "lessons": b} for a in LABELS for b in ("Stand-ins", "Real")]
+    cells = [{"label": a, "lessons": b} for a in LABELS for b in ("Synthetic", "Real")]
     save("deep-network", vision.Runner(-1).run(request, cells, "requests"), digits=1)
     save_provenance("deep-network", f"CIFAR-10; {PICTURES} forget images", [SEED], also=())
 
