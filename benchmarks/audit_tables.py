@@ -130,7 +130,7 @@ def judged(runs: pd.DataFrame) -> pd.DataFrame:
 
 def classes() -> None:
     tuned = stored("sealed-runs")
-    tuned["method"] += ", sealed, tuned for that on " + tuned["tuned_on"] + "s"
+    tuned["method"] += ", sealed, " + tuned["choice"]
     runs = judged(pd.concat([stored("audit-class-runs"), tuned]))
     first = runs.query("seed == 0").set_index(["label", "method"])
     save("audit-class-found", _whole(labelled(first[["ta", *CHECKS]])), digits=1)
