@@ -218,7 +218,7 @@ def headline() -> None:
     auc, share = "Attack's AUC on ASSISTments", "CIFAR-10's automobiles found, %"
     panels = [
         (people["paper"], "A student: the paper's attack", auc, 1),
-        (people[["u_lira", "unblurred"]].max(axis=1), "U-LiRA, at its best", auc, 1),
+        (people[["u_lira", "unblurred"]].max(axis=1), "U-LiRA, with or without the blur", auc, 1),
         (images["as_is"], "A class: the model as it is", share, 100),
         (images["relearn_1"], "Relearned from one image", share, 100),
     ]

@@ -23,21 +23,30 @@ def shards() -> pd.DataFrame:
     is_test = people % 5 == 0
     test, data, ids = (x[is_test], y[is_test]), (x[~is_test], y[~is_test]), people[~is_test]
     leavers = np.random.default_rng(0).choice(ids.unique(), 5, replace=False)
-    whole = median_seconds(xgboost, *data, 0, runs=3)
-    rows = {f"One model of {len(ids):,} rows": (xgboost(*data, 0), whole)}
+    whole, fits = median_seconds(xgboost, *data, 0, runs=3), []
+
+    def fit(x: Any, y: Any, seed: int) -> Any:
+        start = perf_counter()
+        model = xgboost(x, y, seed)
+        fits.append(perf_counter() - start)
+        return model
+
+    rows = {f"One model of {len(ids):,} rows": (xgboost(*data, 0), whole, whole)}
     for count in (4, 8, 16):
-        model = instances.Sharded(xgboost, count).fit(*data, ids)
+        model = instances.Sharded(fit, count).fit(*data, ids)
+        fits.clear()
         times = [median_seconds(model.forget, each, *data, ids, runs=1) for each in leavers]
-        rows[f"{count} shards"] = model, np.median(times)
+        rows[f"{count} shards"] = model, np.median(times), np.median(fits)
     return pd.DataFrame(
         {
             "Model": name,
             "A request, s": f"{seconds:.2f}",
+            "Of that, training": f"{training:.2f}",
             "Times faster": f"{whole / seconds:.1f}",
             "Test accuracy, %": f"{100 * np.mean(model.predict(test[0]) == test[1]):.1f}",
             "Test AUC": f"{roc_auc_score(test[1], model.predict_proba(test[0])[:, 1]):.3f}",
         }
-        for name, (model, seconds) in rows.items()
+        for name, (model, seconds, training) in rows.items()
     )
 
 

@@ -45,7 +45,4 @@ if __name__ == "__main__":
     }
     rows = [compared(name, data, threads) for name, data in cases.items() for threads in (1, 2)]
     save("instances-speed", pd.DataFrame(rows), 2)
-    start = perf_counter()
-    instances.prepare(data_of("features")).audit(["original", "retrain", "fine-tune"])
-    save("instances-audit-time", pd.DataFrame({"An audit, s": [perf_counter() - start]}), 0)
     save_provenance("instances-speed", "Digits, CIFAR-10", [0], also=())

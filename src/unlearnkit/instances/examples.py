@@ -89,7 +89,8 @@ class Augmented(Examples):
 
 
 def plain(values: Any, kind: type | None = None) -> Any:
-    """A NumPy array, also from a tensor on another device."""
+    """A NumPy array, also from a tensor on another device. A plain list gets this ``kind``."""
+    kind = None if hasattr(values, "shape") else kind
     return np.asarray(values.cpu() if isinstance(values, Tensor) else values, kind)
 
 
@@ -107,7 +108,8 @@ def _joined(one: Any, other: Any) -> Any:
         return pd.concat([one, pd.Series(other)])
     if isinstance(one, pd.DataFrame):  # a column whose categories differ would turn into text
         kinds = dict.fromkeys(one.select_dtypes("category"), "category")
-        return pd.concat([one, pd.DataFrame(other)]).astype(kinds)
+        both = pd.concat([one, pd.DataFrame(other)])
+        return both.astype(kinds) if kinds else both
     if sparse.issparse(one):
         return sparse.vstack([one, other], "csr")
     return [*one, *other] if isinstance(one, list | tuple) else np.concatenate([one, other])

@@ -64,7 +64,7 @@ def _check_alike(sets: Mapping[str, Examples]) -> None:
     forms, are_words = set(), set()
     for x, y in sets.values():
         forms.add((type(x), tuple(getattr(x, "columns", ())), getattr(x, "shape", ())[1:]))
-        are_words |= {isinstance(label, str) for label in plain(y, object).flat}
+        are_words |= {isinstance(label, str) for label in pd.unique(plain(y, object).ravel())}
     if len(forms) > 1 or len(are_words) > 1:
         raise ValueError(
             f"The rows of {', '.join(sets)} differ in their inputs' type or columns, in the order "

@@ -79,7 +79,7 @@ class Sharded:
         return self.classes_[self.predict_proba(x).argmax(axis=1)]
 
     def _refit(self, data: Examples, owners: Any, changed: list[str]) -> Self:
-        classes = np.unique(data.labels[owners.isin(self.people)]).tolist()
+        classes = sorted(pd.unique(data.labels[owners.isin(self.people)]).tolist())
 
         def fit(members: list[str]) -> Classifier:
             rows = owners.isin(members)
