@@ -94,7 +94,6 @@ results-examples: $(READY)  ## tune and audit the ways to forget single examples
 	$(BIN)/python -m benchmarks.instances.contest network
 	$(BIN)/python -m benchmarks.instances.deliveries
 	$(BIN)/python -m benchmarks.instances.sharded
-	$(BIN)/python -m benchmarks.instances.replay
 	$(BIN)/python -m benchmarks.instances.speed
 	$(BIN)/python -m benchmarks.contest_tables
 	$(BIN)/python -m benchmarks.findings
