@@ -48,10 +48,14 @@ ATTACKS = {
     "rounded": ("NF4", 0),
     "one_person": ("One person", 1),
 }
+CLOSER = ("recall", "membership", "shape", "kept", "general")
 IDEAS = ("push_and_repair", "stand_ins")
 FLAGS = ["ours", "passed", "threshold", "rmia"]
 MARKS = {"leak": ("X", "#d55e00"), "unclear": ("s", GREY), "pass": ("o", "#0072b2")}
-LEAD = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5}
+LEAD = {
+    "arrowprops": {"arrowstyle": "-", "color": GREY, "linewidth": 0.5},
+    "bbox": {"facecolor": "white", "linewidth": 0, "pad": 0},
+}
 MODELS = {"tiny": "Tiny", "distilgpt2": "distilgpt2", "smollm2": "SmolLM2"}
 
 
@@ -101,7 +105,8 @@ def facts() -> None:
     show("language-verdicts", side_by_side(brief).drop(index=["base", *IDEAS]))
     tuned = {title: winners(f"language-tuning-{case}") for case, title in MODELS.items()}
     show("language-winners", side_by_side(tuned))
-    show("language-closer-means", audits("language-closer", MEASURES | ATTACKS))
+    closer = {name: (MEASURES | ATTACKS)[name] for name in CLOSER}
+    show("language-closer-means", audits("language-closer", closer))
 
 
 def retraining() -> pd.DataFrame:
@@ -133,7 +138,7 @@ def frontier() -> None:
                 name += f" ({row.test_acc:.0f}%)" if row.test_acc < floor else ""
                 last = min(height, last - 0.9)  # so that no two names overlap
                 place = (1.2 * near["cost"].max(), last)
-                ax.annotate(name, (row.cost, height), place, va="center", size=9, arrowprops=LEAD)
+                ax.annotate(name, (row.cost, height), place, va="center", size=9, **LEAD)
         ax.set_xscale("log", base=2)
         ax.set_xticks(line["budget"], [f"1/{1 / b:.0f}".removesuffix("/1") for b in line["budget"]])
         ax.set(xlabel="Cost, as a share of retraining's operations", ylabel="Test accuracy, %")

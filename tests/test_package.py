@@ -106,16 +106,16 @@ def test_the_commands_load_no_numpy_before_they_limit_its_threads():
 
 BUDGETS = {
     ".": 890,
-    "_core": 2_950,
-    "cd": 42_020,
+    "_core": 3_110,
+    "cd": 41_050,
     "chapter": 3_850,
-    "edge": 11_070,
-    "experiments": 5_380,
-    "instances": 7_010,
-    "language": 7_440,
-    "methods": 8_790,
-    "plots": 4_990,
-    "vision": 20_030,
+    "edge": 10_700,
+    "experiments": 5_250,
+    "instances": 9_650,
+    "language": 7_690,
+    "methods": 8_540,
+    "plots": 5_050,
+    "vision": 19_320,
 }
 
 
