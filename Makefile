@@ -103,7 +103,6 @@ results-language: $(READY)  ## likewise for facts, with downloads of distilgpt2 
 	$(BIN)/python -m benchmarks.language.contest distilgpt2
 	$(BIN)/python -m benchmarks.language.contest smollm2
 	$(BIN)/python -m benchmarks.language.closer
-	$(BIN)/python -m benchmarks.language.speed
 	$(BIN)/python -m benchmarks.contest_tables
 	$(BIN)/python -m benchmarks.findings
 

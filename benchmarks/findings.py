@@ -36,7 +36,7 @@ def main() -> None:
     facts = stored("language-tiny").groupby("method")[["tuned", "kept"]].mean()
     rows = [
         (
-            "**A few photographs.** Most edits that keep the model accurate leave a trace of them.",
+            "**A few photographs.** Most edits that keep the model accurate leave a trace.",
             WHICH_OF_TWO.format("photograph"),
             *three(examples, PUBLISHED_FOR_EXAMPLES, "u_lira", "test_acc"),
         ),
@@ -52,7 +52,7 @@ def main() -> None:
             *three(classes, FOR_CLASSES, "With no picture", "TA ↑"),
         ),
         (
-            "**A fact.** A language model that was trained against some facts often gets them back.",
+            "**A fact.** A language model that was trained against facts often gets them back.",
             "Forgotten facts that it gives after a little training on other ones",
             *three(facts, PUBLISHED_FOR_FACTS, "tuned", "kept"),
         ),
