@@ -112,6 +112,8 @@ class Run:
     def claim(self, statement: str, holds: Any) -> None:
         """Print whether a statement holds. nbval compares these lines with the committed ones."""
         print(f"{'yes' if holds else 'NO '}  {statement}")
+        if not holds:
+            print("     That is the usual result. Another seed, or other data, may not give it.")
 
 
 class Chapter(Run):
