@@ -244,7 +244,8 @@ def mark(course: Path, folder: Path) -> pd.DataFrame:
     for file in _visible_files(folder):
         if file.suffix.lower() == ".zip":
             print(f"Warning: {file} is an archive. Unpack it, and mark again.", file=sys.stderr)
-        if ".json" not in file.name.lower() or file.resolve() in keys:
+        is_json = ".json" in file.name.lower() and file.suffix.lower() != ".jsonl"  # a task's facts
+        if not is_json or file.resolve() in keys:
             continue
         try:
             answers = _answers_in(file)

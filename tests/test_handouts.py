@@ -183,7 +183,7 @@ def test_the_documented_rerun_reads_well_and_has_its_own_numbers(tmp_path):
         ("(here)=\nEquation {eq}`shrink`", "Equation (6)"),
         ("$$\na\n$$ (shrink)", r"$$ a \tag{6} $$"),
         ("{prf:ref}`james-stein`", "[Theorem 2](fisher.ipynb)"),
-        ("{ref}`this <which-rows>`", "this (see “Exercise 24: Which rows?”)"),
+        ("{ref}`this <which-rows>`", "this (see “Exercise 19: Which rows?”)"),
         ("```{warning}\nIf $a >\nb$:\n\n`{x}`\n```", "> **Warning**\n>\n> If $a > b$:\n>\n> `{x}`"),
         ("1. a\n\n   $$\n   b\n   $$\n2. 3 \\* `c`", "1. a\n\n   $$ b $$\n2. 3 \\* `c`"),
         ("| a |\n|---|\n| $b \\| c$ |", "| a |\n| --- |\n| $b \\| c$ |"),
