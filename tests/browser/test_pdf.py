@@ -31,7 +31,7 @@ def texts(book):
 def test_it_has_maths_figures_and_solutions_and_nothing_of_the_screen(book, texts):
     text = " ".join(" ".join(texts).split())
     assert "A <b>book</b>" in texts[0]
-    assert "An importance cannot be negative, so we clamp it" in text  # in a solution
+    assert "It cites the wrong theorem." in text  # in a solution
     assert sum(len(page.images) for page in book.pages) >= 8
     assert "∂" in text  # only the maths has one
     for unwanted in (r"\frac", r"\(", "Download:", "Show the set-up", "Skip to main content"):

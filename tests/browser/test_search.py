@@ -52,7 +52,7 @@ def test_each_name_of_the_api_is_found(browser, site):
     assert len(names) > 100
     assert missed(browser, site, [(name, f"{API}#{name}") for name in names], 5) == []
     short = [(name.rpartition(".")[2], f"{API}#{name}") for name in names]
-    assert missed(browser, site, short, 10) == []  # several packages may have one name
+    assert missed(browser, site, short, 12) == []  # nine are called forget, as is a command
 
 
 @pytest.mark.parametrize(
