@@ -153,18 +153,22 @@ class Experiment(experiments.AuditedExperiment):
     def _draws(self) -> list[tuple[Flags, Figures]]:
         """Retrained models saw no half and no noise, so each draw of those gives a reference."""
         rng, draws = np.random.default_rng([self.seed, 3]), []
-        slopes = self._slopes(self.retrained)
+        slopes = self._retrained_slopes
         for _, tested in zip(range(REFERENCES), cycle(self._tested(self._unaware))):
             inside = memberships(self.shadows, len(self.forget_rows), 2, rng)
             draws.append((inside, {"poisons": _trace(slopes, rng), "test_acc": tested}))
         return draws
 
     @cached_property
+    def _retrained_slopes(self) -> Tensor | None:
+        return self._slopes(self.retrained)
+
+    @cached_property
     def _poisons_before(self) -> float:
         return self._poisons("original", {})
 
     def _poisons(self, method: Method, settings: Mapping[str, Any]) -> float:
-        slopes = self._slopes(self.retrained)
+        slopes = self._retrained_slopes
         if slopes is not None and method != "retrain":
             poisoned, model = self._poisoned
             slopes = self._slopes(self._edit(model, poisoned, self.seed, method, settings))
